@@ -1,0 +1,132 @@
+// The rows of the benchmark. Every side, and bench/run, takes them from this one table.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <chrono>
+#include <cstddef>
+#include <numeric>
+#include <random>
+#include <string_view>
+#include <vector>
+
+namespace bench {
+
+/// How messages move. Each side has one function per pattern.
+enum class pattern {
+  none,    ///< Only the barrier with which every program starts.
+  ring,    ///< One message visits each rank in turn. With two ranks, that is ping-pong.
+  stream,  ///< A window of messages at once, then an acknowledgement.
+  match,   ///< A window of receives with distinct tags is posted, then filled out of order.
+  idle,    ///< Rank 0 waits for a message that is `idle_time` late.
+};
+
+enum class metric {
+  latency,    ///< Microseconds per message.
+  rate,       ///< Millions of messages per second.
+  bandwidth,  ///< Gigabytes per second.
+  cpu_share,  ///< Percent of one core that rank 0 uses.
+  wall_time,  ///< Milliseconds for the whole command, timed by bench/run.
+};
+
+/// What cofab has to reach on one transport. A limit of zero is no limit.
+struct goal {
+  bool measured = true;
+  double ratio = 0;            ///< At least this many times better than the best peer.
+  double ceiling = 0;          ///< A figure under this, whatever the peers do.
+  double polling_ceiling = 0;  ///< The ceiling where the provider has no wait descriptor.
+  double bare_ratio = 0;       ///< At least this share of the speed of a bare libfabric loop.
+};
+
+inline constexpr goal not_run{.measured = false};
+inline constexpr goal kernel_bound{.ratio = 1, .bare_ratio = 0.95};
+inline constexpr goal asleep{.ceiling = 1, .polling_ceiling = 3};
+
+inline constexpr int every_rank = -1;
+
+struct workload {
+  std::string_view name;
+  pattern kind;
+  metric figure;
+  std::size_t bytes = 8;    ///< Per message; a multiple of 8.
+  std::size_t window = 1;   ///< Messages per sender and iteration.
+  bool one_buffer = false;  ///< The whole window uses the same memory, as in the OSU benchmarks.
+  bool touched = false;     ///< Every buffer is written before its send and read after its receive.
+  int sender = every_rank;  ///< Data goes from each sender to the next rank.
+  int ranks = 2;
+  int cores = 0;  ///< Confines the job to this many cores; zero does not.
+  std::chrono::milliseconds sample_time{4};
+  std::string_view rivals = "mpi";  ///< The family of peers in runner/contenders.py.
+  goal same_host{};
+  goal tcp{};
+
+  /// Whether the figure depends on, and is filed under, the time a cache line takes between cores.
+  constexpr bool follows_hop() const {
+    return ranks == 2 && figure != metric::cpu_share && figure != metric::wall_time;
+  }
+
+  constexpr bool sends(int rank) const { return sender == every_rank || sender == rank; }
+
+  constexpr std::size_t messages_per_iteration() const {
+    return window * static_cast<std::size_t>(sender == every_rank ? ranks : 1);
+  }
+};
+
+inline constexpr std::size_t kib = 1024;
+inline constexpr std::size_t mib = 1024 * kib;
+
+// clang-format off
+inline constexpr std::array workloads{
+    workload{.name = "latency_8", .kind = pattern::ring, .figure = metric::latency,
+             .same_host = {.ratio = 2}, .tcp = kernel_bound},
+    workload{.name = "latency_4k", .kind = pattern::ring, .figure = metric::latency,
+             .bytes = 4 * kib,
+             .same_host = {.ratio = 1.2}, .tcp = kernel_bound},
+    workload{.name = "latency_64k", .kind = pattern::ring, .figure = metric::latency,
+             .bytes = 64 * kib,
+             .same_host = {.ratio = 1.2}, .tcp = {.ratio = 1.3}},
+    workload{.name = "rate_8", .kind = pattern::stream, .figure = metric::rate,
+             .window = 64, .sender = 0,
+             .same_host = {.ratio = 3}, .tcp = {.ratio = 15}},
+    workload{.name = "bandwidth_1m", .kind = pattern::stream, .figure = metric::bandwidth,
+             .bytes = mib, .window = 64, .one_buffer = true, .sender = 0,
+             .same_host = {.ratio = 2}, .tcp = kernel_bound},
+    workload{.name = "match_10k", .kind = pattern::match, .figure = metric::latency,
+             .window = 10'000, .sender = 0,
+             .same_host = {.ratio = 2}, .tcp = {.ratio = 20}},
+    workload{.name = "latency_4k_touched", .kind = pattern::ring, .figure = metric::latency,
+             .bytes = 4 * kib, .touched = true},
+    workload{.name = "latency_64k_touched", .kind = pattern::ring, .figure = metric::latency,
+             .bytes = 64 * kib, .touched = true},
+    workload{.name = "bandwidth_1m_touched", .kind = pattern::stream, .figure = metric::bandwidth,
+             .bytes = mib, .window = 64, .touched = true, .sender = 0},
+    workload{.name = "idle_cpu", .kind = pattern::idle, .figure = metric::cpu_share,
+             .sender = 1,
+             .same_host = asleep, .tcp = asleep},
+    workload{.name = "token_ring", .kind = pattern::ring, .figure = metric::latency,
+             .ranks = 8, .cores = 2, .sample_time = std::chrono::milliseconds{20},
+             .same_host = {.ratio = 2}, .tcp = not_run},
+    workload{.name = "startup_2", .kind = pattern::none, .figure = metric::wall_time,
+             .same_host = {.ratio = 5}, .tcp = not_run},
+    workload{.name = "startup_32", .kind = pattern::none, .figure = metric::wall_time,
+             .ranks = 32,
+             .same_host = {.ratio = 5}, .tcp = not_run},
+};
+// clang-format on
+
+inline constexpr std::chrono::milliseconds idle_time{250};
+
+// `match` uses the tags below its window. MPI promises none above 32767.
+inline constexpr int data_tag = 32'000;
+inline constexpr int go_tag = 32'001;
+inline constexpr int ack_tag = 32'002;
+
+/// The numbers below `count`, in a scrambled order that is the same on every run and side.
+inline std::vector<std::size_t> scrambled(std::size_t count) {
+  std::vector<std::size_t> order(count);
+  std::iota(order.begin(), order.end(), std::size_t{0});
+  std::shuffle(order.begin(), order.end(), std::mt19937_64{count});
+  return order;
+}
+
+}  // namespace bench

@@ -1,0 +1,50 @@
+// Prints the table of workloads for bench/run, one JSON object per line.
+
+#include <fmt/format.h>
+
+#include <string>
+#include <string_view>
+
+#include "common/workloads.hpp"
+
+namespace {
+
+std::string_view unit(bench::metric figure) {
+  switch (figure) {
+    case bench::metric::latency:
+      return "µs";
+    case bench::metric::rate:
+      return "M/s";
+    case bench::metric::bandwidth:
+      return "GB/s";
+    case bench::metric::cpu_share:
+      return "%";
+    case bench::metric::wall_time:
+      return "ms";
+  }
+  return {};
+}
+
+std::string to_json(const bench::goal& goal) {
+  if (!goal.measured) {
+    return "null";
+  }
+  return fmt::format(R"({{"ratio": {}, "ceiling": {}, "polling_ceiling": {}, "bare_ratio": {}}})",
+                     goal.ratio, goal.ceiling, goal.polling_ceiling, goal.bare_ratio);
+}
+
+}  // namespace
+
+int main() {
+  using bench::metric;
+  for (const bench::workload& work : bench::workloads) {
+    fmt::print(R"({{"name": "{}", "unit": "{}", "higher_is_better": {}, "whole_command": {}, )"
+               R"("follows_hop": {}, "ranks": {}, "cores": {}, "rivals": "{}", )"
+               R"("goals": {{"same-host": {}, "tcp": {}}}}})"
+               "\n",
+               work.name, unit(work.figure),
+               work.figure == metric::rate || work.figure == metric::bandwidth,
+               work.figure == metric::wall_time, work.follows_hop(), work.ranks, work.cores,
+               work.rivals, to_json(work.same_host), to_json(work.tcp));
+  }
+}

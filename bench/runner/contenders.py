@@ -1,0 +1,164 @@
+"""Who is measured, and the settings that give each its best. All traffic stays on loopback."""
+
+import enum
+import shutil
+import subprocess
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from .workloads import SAME_HOST, TCP, Row
+
+
+class Role(enum.Enum):
+    COFAB = enum.auto()
+    PEER = enum.auto()
+    BARE = enum.auto()  # A libfabric loop: a reference for cofab's overhead, never the best peer.
+
+
+@dataclass(frozen=True)
+class Mpi:
+    """One installation of MPI."""
+
+    name: str
+    wrapper: str
+    launcher: str
+
+    def installed(self) -> bool:
+        return all(shutil.which(program) for program in (self.wrapper, self.launcher))
+
+
+@dataclass(frozen=True)
+class Settings:
+    args: tuple[str, ...] = ()
+    env: Mapping[str, str] = field(default_factory=dict)
+
+    def __add__(self, other: "Settings") -> "Settings":
+        return Settings(self.args + other.args, {**self.env, **other.env})
+
+
+@dataclass(frozen=True)
+class Contender:
+    """A program, with its launcher and settings for one transport."""
+
+    name: str
+    role: Role
+    transport: str
+    program: Path
+    launch: Settings  # The launcher, up to `-n`.
+    roomy: Settings = Settings()  # Added when each rank has a core.
+    crowded: Settings = Settings()  # Added when ranks share cores.
+    family: str = ""  # A peer runs the rows that name its family as their rivals.
+    mpi: Mpi | None = None
+    libfabric: str = ""  # Pairs cofab with the bare loop on the same version.
+    headline: bool = True
+
+    def runs(self, row: Row) -> bool:
+        if row.transport != self.transport:
+            return False
+        if self.role is Role.PEER:
+            return row.rivals == self.family
+        return self.role is Role.COFAB or row.bare_ratio > 0
+
+    @property
+    def polls(self) -> bool:
+        """Whether its provider is `net`, which has no usable wait descriptor."""
+        return self.libfabric.startswith("1.17")
+
+
+def mca(**parameters: str) -> Settings:
+    return Settings(tuple(word for item in parameters.items() for word in ("--mca", *item)))
+
+
+def env(**variables: str) -> Settings:
+    return Settings(env=variables)
+
+
+def args(*words: str) -> Settings:
+    return Settings(words)
+
+
+UCX = {
+    SAME_HOST: env(UCX_TLS="sm,self", UCX_NET_DEVICES="lo"),
+    TCP: env(UCX_TLS="tcp,self", UCX_NET_DEVICES="lo"),
+}
+
+
+def mpi_peer(name: str, mpi: Mpi, transport: str, programs: Path, tuning: Settings) -> Contender:
+    program = programs / f"cofab-bench-{mpi.name}"
+    launch = args(mpi.launcher) + tuning
+    return Contender(name, Role.PEER, transport, program, launch, family="mpi", mpi=mpi)
+
+
+def open_mpi_peers(transport: str, programs: Path, deps: Path) -> Iterator[Contender]:
+    def peer(name: str, mpi: Mpi, tuning: Settings) -> Contender:
+        common = args("--allow-run-as-root") + mca(btl_tcp_if_include="lo")
+        return replace(
+            mpi_peer(name, mpi, transport, programs, common + tuning),
+            roomy=args("--bind-to", "core"),
+            crowded=args("--oversubscribe", "--bind-to", "none") + mca(mpi_yield_when_idle="1"),
+        )
+
+    def ob1(shared_memory: str) -> Settings:
+        return mca(pml="ob1", btl="self,tcp" if transport == TCP else f"self,{shared_memory}")
+
+    five = Mpi("openmpi5", f"{deps}/openmpi5/bin/mpicc", f"{deps}/openmpi5/bin/mpirun")
+    four = Mpi("openmpi4", "mpicc.openmpi", "mpirun.openmpi")
+    # The launcher of version 5 refuses to start with `lo` as its out-of-band interface. On one
+    # host it makes no such connection, and ranks reach it through PMIx on 127.0.0.1.
+    ucx = mca(pml="ucx", pml_ucx_tls="any", pml_ucx_devices="any", btl="self") + UCX[transport]
+    yield peer("openmpi5-ucx", five, ucx)
+    yield peer("openmpi5-ob1", five, ob1("sm"))
+    yield peer("openmpi4-ob1", four, ob1("vader") + mca(oob_tcp_if_include="lo"))
+
+
+def mpich_peers(transport: str, programs: Path, deps: Path) -> Iterator[Contender]:
+    def peer(name: str, mpi: Mpi, tuning: Settings) -> Contender:
+        # No setting helps crowded ranks: this MPICH 5 yields on every poll, and 4.0 on none.
+        common = args("-launcher", "fork", "-iface", "lo")
+        if transport == TCP:
+            common += env(MPIR_CVAR_NOLOCAL="1")
+        return replace(
+            mpi_peer(name, mpi, transport, programs, common + tuning),
+            roomy=args("-bind-to", "core"),
+        )
+
+    five = Mpi("mpich5", f"{deps}/mpich5/bin/mpicc", f"{deps}/mpich5/bin/mpiexec")
+    four = Mpi("mpich4", "mpicc.mpich", "mpirun.mpich")
+    ofi = env(MPIR_CVAR_CH4_NETMOD="ofi", FI_PROVIDER="tcp", FI_TCP_IFACE="lo")
+    # On one host, NOLOCAL selects UCX's shared memory. The ofi peer covers MPICH's own.
+    ucx = env(MPIR_CVAR_CH4_NETMOD="ucx", MPIR_CVAR_NOLOCAL="1")
+    yield peer("mpich5-ucx", five, ucx + UCX[transport])
+    yield peer("mpich5-ofi", five, ofi)
+    yield peer("mpich4-ucx", four, UCX[transport])
+
+
+def peers(transport: str, programs: Path, deps: Path) -> list[Contender]:
+    """Every peer, installed or not."""
+    return [*open_mpi_peers(transport, programs, deps), *mpich_peers(transport, programs, deps)]
+
+
+def second_libfabric(deps: Path) -> Path:
+    return deps / "libfabric2" / "lib"
+
+
+def own_sides(transport: str, programs: Path, deps: Path) -> list[Contender]:
+    """cofab, and over TCP the bare loop, once for each libfabric that is installed."""
+    launch = args(str(programs / "cofab"), "run")
+    cofab = Contender("cofab", Role.COFAB, transport, programs / "cofab-bench", launch)
+    if transport == SAME_HOST:
+        return [cofab]
+
+    def pair(version: str, suffix: str, library: Settings) -> list[Contender]:
+        over_tcp = launch + env(COFAB_SHARED_MEMORY="0", COFAB_INTERFACE="lo") + library
+        side = replace(
+            cofab, name=f"cofab{suffix}", launch=over_tcp, libfabric=version, headline=not suffix
+        )
+        bare = programs / "cofab-bench-fabric"
+        return [side, replace(side, name=f"bare{suffix}", role=Role.BARE, program=bare)]
+
+    system = subprocess.check_output(["pkg-config", "--modversion", "libfabric"], text=True)
+    sides = pair(system.strip(), "", Settings())
+    if second_libfabric(deps).is_dir():
+        sides += pair("2.6", "-libfabric2", env(LD_LIBRARY_PATH=str(second_libfabric(deps))))
+    return sides

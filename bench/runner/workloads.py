@@ -1,0 +1,45 @@
+"""The table in common/workloads.hpp, as the runner sees it."""
+
+import json
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+SAME_HOST = "same-host"
+TCP = "tcp"
+TRANSPORTS = (SAME_HOST, TCP)
+
+
+@dataclass(frozen=True)
+class Row:
+    """A workload on one transport. The header documents the fields."""
+
+    name: str
+    transport: str
+    unit: str
+    higher_is_better: bool
+    whole_command: bool
+    follows_hop: bool
+    ranks: int
+    cores: int
+    rivals: str
+    ratio: float
+    ceiling: float
+    polling_ceiling: float
+    bare_ratio: float
+
+    def advantage(self, figure: float, other: float) -> float:
+        """How many times better `figure` is than `other`."""
+        above, below = (figure, other) if self.higher_is_better else (other, figure)
+        return above / below if below else float("inf")
+
+
+def load_rows(programs: Path) -> list[Row]:
+    listing = subprocess.check_output([programs / "cofab-bench-list"], encoding="utf-8")
+    workloads = [json.loads(line) for line in listing.splitlines()]
+    return [
+        Row(transport=transport, **goal, **{k: v for k, v in work.items() if k != "goals"})
+        for transport in TRANSPORTS
+        for work in workloads
+        if (goal := work["goals"][transport]) is not None
+    ]
