@@ -1,0 +1,27 @@
+find_package(CLI11 REQUIRED)
+find_package(fmt REQUIRED)
+find_package(PkgConfig REQUIRED)
+find_package(Threads REQUIRED)
+pkg_check_modules(hwloc REQUIRED IMPORTED_TARGET hwloc>=2.1)
+
+add_executable(cofab_command
+  binding.cpp
+  children.cpp
+  info.cpp
+  job.cpp
+  job_output.cpp
+  line_merger.cpp
+  main.cpp
+  output_relay.cpp
+  run.cpp
+  spawn.cpp)
+set_target_properties(cofab_command PROPERTIES
+  OUTPUT_NAME cofab
+  RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+target_compile_definitions(cofab_command PRIVATE COFAB_VERSION="${PROJECT_VERSION}")
+target_link_libraries(cofab_command PRIVATE
+  cofab::cofab cofab_fabric_internal cofab_warnings
+  CLI11::CLI11 fmt::fmt PkgConfig::hwloc Threads::Threads)
+
+include(GNUInstallDirs)
+install(TARGETS cofab_command RUNTIME DESTINATION ${CMAKE_INSTALL_BINDIR})

@@ -1,0 +1,130 @@
+#include <fmt/format.h>
+#include <CLI/CLI.hpp>
+
+#include <algorithm>
+#include <charconv>
+#include <cstdlib>
+#include <string>
+#include <vector>
+
+#include "info.hpp"
+#include "run.hpp"
+
+namespace cofab::command {
+namespace {
+
+constexpr int usage_error = 2;
+constexpr double max_grace_seconds = 86400;
+
+// CLI11's own conversion reads 010 as eight, and its range check lets NaN through.
+template <class Number>
+Number parse_number(const std::string& option, const std::string& text, Number low, Number high) {
+  Number value{};
+  const char* last = text.data() + text.size();
+  const auto [end, error] = std::from_chars(text.data(), last, value);
+  if (error == std::errc{} && end == last && value >= low && value <= high) {
+    return value;
+  }
+  const char* kind = std::is_integral_v<Number> ? "a whole number" : "a number";
+  throw CLI::ValidationError(
+      option, fmt::format("expected {} from {} to {}, not '{}'", kind, low, high, text));
+}
+
+struct run_usage : CLI::Formatter {
+  std::string make_usage(const CLI::App* /*app*/, std::string /*name*/) const override {
+    return "Usage: cofab run -n N [OPTIONS] [--] PROGRAM [ARGUMENTS...]\n";
+  }
+};
+
+CLI::App* add_run_command(CLI::App& app, run_options& options) {
+  CLI::App* command = app.add_subcommand("run", "Start the ranks of a job on this host");
+  command->formatter(std::make_shared<run_usage>());
+  command
+      ->add_option_function<std::string>(
+          "-n",
+          [&](const std::string& text) { options.ranks = parse_number("-n", text, 1, max_ranks); },
+          fmt::format("How many ranks, from 1 to {}", max_ranks))
+      ->type_name("N")
+      ->required();
+  command
+      ->add_option_function<std::string>(
+          "--bind", [&](const std::string& mode) { options.bind = mode == "cores"; },
+          "Give each rank its own cores if they fit (default), or do not")
+      ->type_name("MODE")
+      ->check(CLI::IsMember({"cores", "none"}));
+  command
+      ->add_option_function<std::string>(
+          "--grace",
+          [&](const std::string& text) {
+            options.grace =
+                std::chrono::ceil<std::chrono::milliseconds>(std::chrono::duration<double>(
+                    parse_number("--grace", text, 0.0, max_grace_seconds)));
+          },
+          fmt::format("Time between asking ranks to end and killing them (default {})",
+                      std::chrono::duration<double>(options.grace).count()))
+      ->type_name("SECONDS");
+  command->add_flag("--label", options.label, "Start each line of output with its rank");
+  return command;
+}
+
+/// Removes the program and its arguments from `cofab run`'s, so that CLI11 never interprets them.
+std::vector<std::string> take_program(std::vector<std::string>& arguments,
+                                      const CLI::App& command) {
+  auto next = arguments.begin() + 1;
+  while (next != arguments.end() && next->starts_with('-') && *next != "--") {
+    if (*next == "-np") {  // As mpirun spells it.
+      *next = "-n";
+    }
+    const CLI::Option* option = command.get_option_no_throw(*next++);
+    if (option != nullptr && option->get_items_expected_min() > 0 && next != arguments.end()) {
+      ++next;
+    }
+  }
+  const bool separated = next != arguments.end() && *next == "--";
+  std::vector<std::string> program(separated ? next + 1 : next, arguments.end());
+  arguments.erase(next, arguments.end());
+  return program;
+}
+
+int dispatch(std::vector<std::string> arguments) {
+  CLI::App app("Runs programs that use cofab, and shows how they would communicate.", "cofab");
+  app.set_version_flag("--version", "cofab " COFAB_VERSION);
+  app.require_subcommand(0, 1);
+  run_options options;
+  const CLI::App* run_command = add_run_command(app, options);
+  const CLI::App* info_command =
+      app.add_subcommand("info", "Show the providers found and the settings in force");
+
+  try {
+    if (!arguments.empty() && arguments.front() == "run") {
+      options.program = take_program(arguments, *run_command);
+    }
+    std::ranges::reverse(arguments);  // The order in which CLI11 takes them.
+    app.parse(arguments);
+    if (!run_command->parsed() && !info_command->parsed()) {
+      throw CLI::RequiredError("a command");
+    }
+    if (run_command->parsed() && options.program.empty()) {
+      throw CLI::RequiredError("a program to run");
+    }
+  } catch (const CLI::Success& request) {
+    return app.exit(request);
+  } catch (const CLI::ParseError& error) {
+    fmt::print(stderr, "cofab: {}\nTry 'cofab {}--help'.\n", error.what(),
+               run_command->parsed() ? "run " : "");
+    return usage_error;
+  }
+  return run_command->parsed() ? run(options) : info();
+}
+
+}  // namespace
+}  // namespace cofab::command
+
+int main(int argc, char** argv) {
+  try {
+    return cofab::command::dispatch({argv + std::min(argc, 1), argv + argc});
+  } catch (const std::exception& error) {
+    fmt::print(stderr, "cofab: {}\n", error.what());
+    return EXIT_FAILURE;
+  }
+}

@@ -1,0 +1,76 @@
+#pragma once
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <chrono>
+#include <climits>
+#include <span>
+#include <system_error>
+#include <utility>
+
+namespace cofab::command {
+
+using clock = std::chrono::steady_clock;
+inline constexpr clock::time_point never = clock::time_point::max();
+
+/// Passes on the result of a system call, or throws its error.
+inline int checked(int result, const char* what) {
+  if (result < 0) {
+    throw std::system_error(errno, std::generic_category(), what);
+  }
+  return result;
+}
+
+class unique_fd {
+ public:
+  explicit unique_fd(int descriptor = -1) noexcept : descriptor_(descriptor) {}
+  unique_fd(unique_fd&& other) noexcept : descriptor_(std::exchange(other.descriptor_, -1)) {}
+  unique_fd& operator=(unique_fd&& other) noexcept {
+    std::swap(descriptor_, other.descriptor_);
+    return *this;
+  }
+  ~unique_fd() { close(); }
+
+  [[nodiscard]] int get() const noexcept { return descriptor_; }
+  void close() noexcept {
+    if (descriptor_ >= 0) {
+      ::close(std::exchange(descriptor_, -1));
+    }
+  }
+
+ private:
+  int descriptor_;
+};
+
+struct pipe_ends {
+  unique_fd reader;
+  unique_fd writer;
+};
+
+inline pipe_ends open_pipe() {
+  std::array<int, 2> ends{};
+  checked(::pipe2(ends.data(), O_CLOEXEC), "cannot open a pipe");
+  return {unique_fd(ends[0]), unique_fd(ends[1])};
+}
+
+inline void poll_until(std::span<pollfd> watched, clock::time_point deadline) noexcept {
+  const auto now = clock::now();
+  const auto left = std::chrono::ceil<std::chrono::milliseconds>(std::max(deadline, now) - now);
+  ::poll(watched.data(), watched.size(), left.count() > INT_MAX ? -1 : int(left.count()));
+}
+
+constexpr int status_for_signal(int signal) noexcept { return 128 + signal; }
+
+/// What a shell would report for this result of `waitpid`.
+constexpr int shell_status(int wait_status) noexcept {
+  return WIFSIGNALED(wait_status) ? status_for_signal(WTERMSIG(wait_status))
+                                  : WEXITSTATUS(wait_status);
+}
+
+}  // namespace cofab::command

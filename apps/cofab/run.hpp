@@ -1,0 +1,22 @@
+#pragma once
+
+#include <chrono>
+#include <string>
+#include <vector>
+
+namespace cofab::command {
+
+inline constexpr int max_ranks = 4096;
+
+struct run_options {
+  int ranks = 1;
+  bool bind = true;
+  bool label = false;
+  std::chrono::milliseconds grace{3000};
+  std::vector<std::string> program;  ///< Its name, then its arguments.
+};
+
+/// `cofab run`: runs a job on this host to its end, and returns the exit status.
+int run(const run_options& options);
+
+}  // namespace cofab::command
