@@ -1,0 +1,6 @@
+# What the library links. The installed package includes this file too.
+find_package(Threads REQUIRED)
+find_package(fmt REQUIRED)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(cofab_liburing REQUIRED IMPORTED_TARGET liburing)
+pkg_check_modules(cofab_libsodium REQUIRED IMPORTED_TARGET libsodium)

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <atomic>
+
+namespace cofab::detail {
+
+/// Tells the processor that this is a spin loop.
+inline void spin_pause() noexcept {
+#if defined(__x86_64__)
+  __builtin_ia32_pause();
+#elif defined(__aarch64__)
+  asm volatile("yield");
+#endif
+}
+
+/// Orders earlier stores before later loads.
+inline void full_fence() noexcept {
+#if defined(__x86_64__)
+  // Several times cheaper than the `mfence` that Clang emits.
+  asm volatile("lock orl $0, -8(%%rsp)" : : : "memory", "cc");
+#else
+  std::atomic_thread_fence(std::memory_order_seq_cst);
+#endif
+}
+
+/// Asks for a cache line with the right to write it.
+inline void prefetch_for_writing(const void* address) noexcept {
+#if defined(__x86_64__)
+  // The builtin gives a plain prefetch unless the whole build targets a newer processor.
+  asm volatile("prefetchw %0" : : "m"(*static_cast<const char*>(address)));
+#else
+  __builtin_prefetch(address, 1);
+#endif
+}
+
+}  // namespace cofab::detail

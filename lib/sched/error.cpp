@@ -1,0 +1,89 @@
+#include <cofab/error.hpp>
+#include <cofab/result.hpp>
+#include <cofab/task.hpp>
+
+namespace cofab {
+namespace {
+
+class category final : public std::error_category {
+ public:
+  [[nodiscard]] const char* name() const noexcept override { return "cofab"; }
+
+  [[nodiscard]] std::string message(int value) const override {
+    switch (static_cast<errc>(value)) {
+      case errc::cancelled:
+        return "cancelled";
+      case errc::timed_out:
+        return "timed out";
+      case errc::truncated:
+        return "message truncated";
+      case errc::peer_failed:
+        return "peer failed";
+      case errc::peer_closed:
+        return "peer closed";
+      case errc::receiver_not_ready:
+        return "receiver not ready";
+      case errc::handshake_refused:
+        return "handshake refused";
+      case errc::bad_epoch:
+        return "bad epoch";
+      case errc::epoch_aborted:
+        return "epoch aborted";
+      case errc::out_of_range:
+        return "out of range";
+      case errc::invalid_argument:
+        return "invalid argument";
+      case errc::unsupported:
+        return "unsupported";
+      case errc::limit_exceeded:
+        return "limit exceeded";
+      case errc::exception:
+        return "the task threw an exception";
+    }
+    return "unknown error";
+  }
+};
+
+}  // namespace
+
+const std::error_category& error_category() noexcept {
+  static const category instance;
+  return instance;
+}
+
+namespace detail {
+
+void throw_error(errc code, const char* context) { throw error(code, context); }
+
+void throw_cancelled() { throw error(errc::cancelled, "wait in a cancelled task"); }
+
+void throw_spent_task() {
+  throw error(errc::invalid_argument, "this task is empty, or has been awaited before");
+}
+
+outcome::outcome(std::exception_ptr failure) : exception_(std::move(failure)) {
+  try {
+    throw_if_failed();
+  } catch (const cofab::error& thrown) {
+    code_ = thrown.code();
+    peer_ = thrown.peer();
+  } catch (const std::system_error& thrown) {
+    code_ = thrown.code();
+  } catch (...) {
+    code_ = errc::exception;
+  }
+}
+
+std::string outcome::message() const {
+  try {
+    throw_if_failed();
+    return {};
+  } catch (const std::exception& thrown) {
+    return thrown.what();
+  } catch (...) {
+    return "an exception that is not a std::exception";
+  }
+}
+
+}  // namespace detail
+}  // namespace cofab

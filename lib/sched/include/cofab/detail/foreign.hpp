@@ -1,0 +1,116 @@
+#pragma once
+
+#include <cofab/detail/block_cache.hpp>
+#include <cofab/detail/operation.hpp>
+#include <cofab/detail/worker.hpp>
+
+#include <coroutine>
+#include <exception>
+#include <optional>
+
+namespace cofab::detail {
+
+/// Finishes an operation from outside the workers, by way of the executor's inbox.
+class remote_completion : job {
+ public:
+  remote_completion() noexcept : job{&deliver} {}
+
+  void expect(waiter& parent, worker& here) noexcept {
+    parent_ = &parent;
+    owner_ = &here.owner();
+  }
+
+  /// Any thread may call this. The operation may be gone by the time it returns.
+  void complete(const operation_base* failed) noexcept;
+
+ private:
+  static void deliver(job& self, worker& here) noexcept;
+
+  waiter* parent_ = nullptr;
+  executor* owner_ = nullptr;
+  const operation_base* failed_ = nullptr;
+};
+
+template <class T>
+concept has_awaiter = requires(T&& value) { value.await_ready(); } || requires(T&& value) {
+  std::forward<T>(value).operator co_await();
+} || requires(T&& value) { operator co_await(std::forward<T>(value)); };
+
+template <has_awaiter T>
+decltype(auto) awaiter_of(T&& value) {
+  if constexpr (requires { std::forward<T>(value).operator co_await(); }) {
+    return std::forward<T>(value).operator co_await();
+  } else if constexpr (requires { operator co_await(std::forward<T>(value)); }) {
+    return operator co_await(std::forward<T>(value));
+  } else {
+    return std::forward<T>(value);
+  }
+}
+
+/// Another library's awaitable as an operation. Whichever thread resumes it, the task carries on
+/// on a worker. It cannot be cancelled.
+template <class Awaitable>
+class foreign_op : public operation_base {
+  using value_type =
+      std::remove_cvref_t<decltype(awaiter_of(std::declval<Awaitable>()).await_resume())>;
+
+ public:
+  explicit foreign_op(Awaitable&& awaitable) : awaitable_(std::forward<Awaitable>(awaitable)) {}
+
+  bool start(waiter& parent, worker& here) noexcept {
+    completion_.expect(parent, here);
+    drive();
+    return false;
+  }
+
+  void cancel(worker&) noexcept {}
+  [[nodiscard]] bool failed() const noexcept { return exception_ != nullptr; }
+
+  value_type take() {
+    if (exception_) {
+      std::rethrow_exception(exception_);
+    }
+    if constexpr (!std::is_void_v<value_type>) {
+      return std::move(*value_);
+    }
+  }
+
+ private:
+  struct detached {
+    struct promise_type : block_allocated {
+      detached get_return_object() noexcept { return {}; }
+      std::suspend_never initial_suspend() noexcept { return {}; }
+      std::suspend_never final_suspend() noexcept { return {}; }
+      void return_void() noexcept {}
+      void unhandled_exception() noexcept { std::terminate(); }
+    };
+  };
+
+  detached drive() {
+    try {
+      auto&& awaiter = awaiter_of(std::forward<Awaitable>(awaitable_));
+      if constexpr (std::is_void_v<value_type>) {
+        co_await awaiter;
+      } else {
+        value_.emplace(co_await awaiter);
+      }
+    } catch (...) {
+      exception_ = std::current_exception();
+    }
+    completion_.complete(exception_ ? this : nullptr);
+  }
+
+  Awaitable awaitable_;
+  remote_completion completion_;
+  std::optional<std::conditional_t<std::is_void_v<value_type>, std::monostate, value_type>> value_;
+  std::exception_ptr exception_;
+};
+
+template <class T>
+concept awaitable = operation<T> || has_awaiter<T>;
+
+/// How a combinator holds its argument: a temporary is moved in, a named one is borrowed.
+template <awaitable T>
+using operand = std::conditional_t<operation<T>, T, foreign_op<T>>;
+
+}  // namespace cofab::detail

@@ -1,0 +1,103 @@
+#pragma once
+
+#include <cofab/detail/operation.hpp>
+#include <cofab/detail/worker.hpp>
+
+#include <coroutine>
+
+namespace cofab::detail {
+
+/// One line of execution: a task, and the tasks that it awaits directly. It waits for one
+/// operation at a time, and is what gets scheduled and cancelled.
+///
+/// Its coroutines never resume one another. Each returns to the strand, which resumes the next, so
+/// the stack stays flat even where symmetric transfer is no tail call.
+class strand : waiter, job {
+ public:
+  strand() noexcept : waiter{&on_operation_finished}, job{&resume} {}
+  strand(const strand&) = delete;
+  strand& operator=(const strand&) = delete;
+
+  /// Runs `root` until it first waits. Follows the contract of `operation::start`.
+  bool start(std::coroutine_handle<> root, const operation_base& identity, waiter& parent,
+             worker& here) noexcept {
+    active_ = root;
+    identity_ = &identity;
+    parent_ = &parent;
+    here.flush();
+    return advance(here);
+  }
+
+  void cancel(worker& here) noexcept;
+
+  [[nodiscard]] bool cancelled() const noexcept { return (state_ & cancelled_bit) != 0; }
+
+  /// Starts `op` for the running coroutine. Returns whether that may carry on without suspending.
+  template <operation Op>
+  bool await(Op& op) noexcept {
+    if (op.start(*this, *worker_)) {
+      if (--budget_ != 0) [[likely]] {
+        return true;
+      }
+      next_ = step::yield;
+      return false;
+    }
+    operation_ = &op;
+    cancel_operation_ = [](void* waited, worker& here) noexcept {
+      static_cast<Op*>(waited)->cancel(here);
+    };
+    next_ = step::park;
+    return false;
+  }
+
+  /// Carries on in `coroutine` once the running one has suspended.
+  void transfer(std::coroutine_handle<> coroutine) noexcept {
+    active_ = coroutine;
+    next_ = --budget_ != 0 ? step::resume : step::yield;
+  }
+
+  /// The root has reached its end.
+  void finish(bool failed) noexcept { next_ = failed ? step::fail : step::succeed; }
+
+ private:
+  enum class step : unsigned char { resume, yield, park, succeed, fail };
+
+  static constexpr unsigned cancelled_bit = 1;
+  static constexpr unsigned parked_bit = 2;
+  static constexpr unsigned notified_bit = 4;
+  static constexpr unsigned cancelling_bit = 8;
+
+  /// How many waits may finish at once before other tasks and peers get a turn.
+  static constexpr unsigned short steps_per_turn = 128;
+
+  /// Returns true if the root finished.
+  bool advance(worker& here) noexcept {
+    worker_ = &here;
+    budget_ = steps_per_turn;
+    do {
+      active_.resume();
+    } while (next_ == step::resume);
+    if (next_ >= step::succeed) {
+      return true;
+    }
+    suspend(here);
+    return false;
+  }
+
+  void suspend(worker& here) noexcept;
+  static void resume(job& self, worker& here) noexcept;
+  static void pass_cancellation_on(job& self, worker& here) noexcept;
+  static void on_operation_finished(waiter& self, worker& here, const operation_base*) noexcept;
+
+  unsigned state_ = 0;
+  unsigned short budget_;
+  step next_;
+  std::coroutine_handle<> active_;
+  worker* worker_;
+  void* operation_;
+  void (*cancel_operation_)(void*, worker&) noexcept;
+  const operation_base* identity_;
+  waiter* parent_;
+};
+
+}  // namespace cofab::detail

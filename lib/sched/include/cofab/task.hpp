@@ -1,0 +1,228 @@
+#pragma once
+
+#include <cofab/detail/block_cache.hpp>
+#include <cofab/detail/foreign.hpp>
+#include <cofab/detail/strand.hpp>
+#include <cofab/error.hpp>
+
+#include <coroutine>
+#include <exception>
+#include <optional>
+#include <utility>
+
+namespace cofab {
+
+template <class T>
+class task;
+
+namespace detail {
+
+[[noreturn]] void throw_cancelled();
+[[noreturn]] void throw_spent_task();
+
+/// `Op` is a reference, except for the wrapper of a foreign awaitable.
+template <class Op>
+struct operation_awaiter {
+  bool await_ready() noexcept {
+    refused = line.cancelled();
+    return refused || line.await(op);
+  }
+
+  void await_suspend(std::coroutine_handle<>) noexcept {}
+
+  result_of<Op> await_resume() {
+    if (refused) [[unlikely]] {
+      throw_cancelled();
+    }
+    return op.take();
+  }
+
+  Op op;
+  strand& line;
+  bool refused = false;
+};
+
+class promise_base : public block_allocated {
+ public:
+  std::suspend_always initial_suspend() noexcept { return {}; }
+
+  std::suspend_always final_suspend() noexcept {
+    if (caller_) {
+      line_->transfer(caller_);
+    } else {
+      line_->finish(exception_ != nullptr);
+    }
+    return {};
+  }
+
+  void unhandled_exception() noexcept { exception_ = std::current_exception(); }
+
+  template <class T>
+  auto await_transform(task<T>& callee) noexcept {
+    return typename task<T>::call{callee, *line_};
+  }
+
+  template <class T>
+  auto await_transform(task<T>&& callee) noexcept {
+    return await_transform(callee);
+  }
+
+  template <awaitable T>
+  auto await_transform(T&& op) noexcept {
+    if constexpr (operation<T>) {
+      return operation_awaiter<T&>{op, *line_};
+    } else {
+      return operation_awaiter<foreign_op<T&&>>{foreign_op<T&&>(std::forward<T>(op)), *line_};
+    }
+  }
+
+ protected:
+  void throw_if_failed() const {
+    if (exception_) [[unlikely]] {
+      std::rethrow_exception(exception_);
+    }
+  }
+
+ private:
+  template <class>
+  friend class cofab::task;
+
+  strand* line_ = nullptr;
+  std::coroutine_handle<> caller_;
+  std::exception_ptr exception_;
+  strand own_line_;  // Used when a combinator starts the task, rather than a plain co_await.
+};
+
+template <class T>
+class promise : public promise_base {
+ public:
+  // User-provided, so that the frame is not zeroed first.
+  promise() noexcept {}
+
+  task<T> get_return_object() noexcept { return task<T>(*this); }
+
+  template <std::convertible_to<T> Value = T>
+  void return_value(Value&& value) {
+    value_.emplace(std::forward<Value>(value));
+  }
+
+  T take() {
+    throw_if_failed();
+    return std::move(*value_);
+  }
+
+ private:
+  std::optional<T> value_;
+};
+
+template <>
+class promise<void> : public promise_base {
+ public:
+  promise() noexcept {}
+
+  task<void> get_return_object() noexcept;
+  void return_void() noexcept {}
+  void take() const { throw_if_failed(); }
+};
+
+}  // namespace detail
+
+/// A coroutine that starts when it is awaited, and can be awaited once. Its result or exception
+/// goes to the awaiter.
+///
+/// Cancelling a task fails the wait that it is in, and each later one, with `errc::cancelled`.
+template <class T = void>
+class [[nodiscard("a task does nothing until it is awaited")]] task
+    : public detail::operation_base {
+  static_assert(!std::is_reference_v<T>, "a task returns a value: use a pointer or std::ref");
+
+ public:
+  using promise_type = detail::promise<T>;
+  using value_type = T;
+
+  task() = default;
+  task(task&& other) noexcept : frame_(std::exchange(other.frame_, {})) {}
+
+  task& operator=(task&& other) noexcept {
+    task(std::move(other)).swap(*this);
+    return *this;
+  }
+
+  ~task() {
+    if (frame_) {
+      frame_.destroy();
+    }
+  }
+
+  void swap(task& other) noexcept {
+    std::swap(frame_, other.frame_);
+    std::swap(running_, other.running_);
+  }
+
+  // The rest is the operation protocol, for the library's use.
+
+  bool start(detail::waiter& parent, detail::worker& here) noexcept {
+    if (!claim()) [[unlikely]] {
+      return true;
+    }
+    promise_type& promise = frame_.promise();
+    promise.line_ = &promise.own_line_;
+    return promise.own_line_.start(frame_, *this, parent, here);
+  }
+
+  void cancel(detail::worker& here) noexcept {
+    if (running_) {
+      frame_.promise().own_line_.cancel(here);
+    }
+  }
+
+  [[nodiscard]] bool failed() const noexcept {
+    return !running_ || frame_.promise().exception_ != nullptr;
+  }
+
+  T take() {
+    if (!running_ || !frame_.done()) [[unlikely]] {
+      detail::throw_spent_task();
+    }
+    running_ = false;
+    return frame_.promise().take();
+  }
+
+ private:
+  friend promise_type;
+  friend detail::promise_base;
+
+  /// A plain `co_await`: the callee joins the caller's strand.
+  struct call {
+    bool await_ready() noexcept { return !callee.claim(); }
+
+    void await_suspend(std::coroutine_handle<> caller) noexcept {
+      callee.frame_.promise().line_ = &line;
+      callee.frame_.promise().caller_ = caller;
+      line.transfer(callee.frame_);
+    }
+
+    T await_resume() { return callee.take(); }
+
+    task& callee;
+    detail::strand& line;
+  };
+
+  explicit task(promise_type& promise) noexcept
+      : frame_(std::coroutine_handle<promise_type>::from_promise(promise)) {}
+
+  bool claim() noexcept {
+    if (!frame_ || frame_.promise().line_ != nullptr) [[unlikely]] {
+      return false;
+    }
+    running_ = true;
+    return true;
+  }
+
+  std::coroutine_handle<promise_type> frame_;
+  bool running_ = false;  // Started, and its result not yet taken.
+};
+
+inline task<void> detail::promise<void>::get_return_object() noexcept { return task<void>(*this); }
+
+}  // namespace cofab
