@@ -1,0 +1,21 @@
+cofab_layer(fabric
+  bootstrap/directory.cpp
+  bootstrap/directory_server.cpp
+  connect/channel.cpp
+  connect/connection.cpp
+  connect/handshake.cpp
+  environment.cpp
+  network.cpp
+  ofi/endpoint.cpp
+  ofi/library.cpp
+  ofi/ofi_link.cpp
+  ofi/ofi_transport.cpp
+  ofi/providers.cpp
+  posix.cpp
+  reactor.cpp
+  secret.cpp
+  self_link.cpp
+  shm/process_copier.cpp
+  shm/shm_link.cpp
+  shm/shm_transport.cpp)
+target_link_libraries(cofab_fabric PUBLIC cofab_sched PRIVATE PkgConfig::cofab_libsodium ${CMAKE_DL_LIBS})

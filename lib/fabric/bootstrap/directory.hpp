@@ -1,0 +1,40 @@
+#pragma once
+
+#include "fabric/link.hpp"
+#include "fabric/reactor.hpp"
+#include "fabric/secret.hpp"
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <variant>
+
+namespace cofab::fabric {
+
+/// How ranks find each other. Each kind of launcher has its own.
+class directory {
+ public:
+  /// Where a rank listens, or why it no longer does.
+  using entry = std::variant<std::string, failure>;
+
+  virtual ~directory() = default;
+
+  [[nodiscard]] virtual peer_id rank() const noexcept = 0;
+  [[nodiscard]] virtual peer_id size() const noexcept = 0;
+  [[nodiscard]] virtual const secret& job_secret() const noexcept = 0;
+
+  /// Publishes where this rank listens. `on_entry` then gets the answers to `look_up`.
+  virtual void publish(const std::string& address,
+                       std::function<void(peer_id, entry)> on_entry) = 0;
+
+  /// The answer comes from the reactor, once that rank has published or is known to be gone.
+  virtual void look_up(peer_id peer) noexcept = 0;
+
+  /// From when this returns, the others are told that this rank has left.
+  virtual void withdraw() noexcept = 0;
+};
+
+/// The directory of the launcher that started this process, or null if it was started bare.
+std::unique_ptr<directory> find_directory(reactor& events);
+
+}  // namespace cofab::fabric

@@ -1,0 +1,77 @@
+#pragma once
+
+#include "fabric/link.hpp"
+#include "fabric/reactor.hpp"
+
+#include <cstring>
+#include <optional>
+#include <vector>
+
+namespace cofab::fabric {
+
+/// What follows the handshake on a channel.
+struct note {
+  enum class kind : std::uint32_t { wake_up = 1, goodbye };
+
+  kind what;
+  /// With `goodbye`: the sender's final frame count, if some frames may still be on their way.
+  std::uint32_t has_count = 0;
+  std::uint32_t frame_count = 0;
+};
+
+/// The socket beside a link. It carries the handshake, wake-ups and the goodbye, and through it the
+/// kernel tells us when the peer's process is gone.
+class channel {
+ public:
+  channel(reactor& events, unique_fd socket);
+  ~channel();
+  channel(const channel&) = delete;
+  channel& operator=(const channel&) = delete;
+
+  /// Called when there may be something to read, or the channel has closed. It may destroy this.
+  void on_ready(reactor::callback handler) { handler_ = std::move(handler); }
+
+  /// Returns false if the peer is gone. Messages are too few and small to fill the socket.
+  bool send(bytes message, std::span<const unique_fd> descriptors = {}) noexcept;
+
+  /// The next message, once all of it is here. It stays until `consume`.
+  template <class Message>
+  std::optional<Message> peek() {
+    if (!fill(sizeof(Message))) {
+      return std::nullopt;
+    }
+    Message message;
+    std::memcpy(&message, buffer_.data(), sizeof message);
+    return message;
+  }
+
+  /// Drops the message, and returns the descriptors that came with it.
+  std::vector<unique_fd> consume() noexcept;
+
+  /// Whether `peek` has found that nothing more will come.
+  [[nodiscard]] bool closed() const noexcept { return closed_; }
+
+  /// Stops calling the handler.
+  void mute() noexcept;
+
+  /// 0 if the peer's process is not visible from here.
+  [[nodiscard]] pid_t peer_process() const noexcept { return process_ ? pid_ : 0; }
+  [[nodiscard]] bool peer_has_exited() const noexcept;
+
+ private:
+  bool fill(std::size_t size);
+
+  unique_fd socket_;
+  pid_t pid_;
+  /// A forked child may keep the socket open after the peer has died; this notices all the same.
+  unique_fd process_;
+  reactor::callback handler_;
+  reactor::subscription socket_watch_;
+  reactor::subscription process_watch_;
+  std::vector<std::byte> buffer_;
+  std::vector<unique_fd> descriptors_;
+  bool closed_ = false;
+  bool exit_signalled_ = false;
+};
+
+}  // namespace cofab::fabric

@@ -1,0 +1,191 @@
+#include "fabric/connect/connection.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cerrno>
+
+namespace cofab::fabric {
+
+using namespace std::chrono_literals;
+
+void connection::open() noexcept {
+  wanted_ = true;
+  if (!settled() && !dialling_ && !incoming_) {
+    dialling_ = true;
+    context_.addresses.look_up(peer_);
+  }
+}
+
+void connection::on_directory_entry(directory::entry found) {
+  if (settled()) {
+    return;
+  }
+  if (auto* address = std::get_if<std::string>(&found)) {
+    address_ = std::move(*address);
+    dial();
+  } else {
+    bad_news_ = std::get<failure>(std::move(found));
+    dialling_ = false;
+    proceed();
+  }
+}
+
+void connection::dial() {
+  if (incoming_) {
+    dialling_ = false;
+    proceed();
+    return;
+  }
+  try {
+    if (unique_fd socket = connect_locally(address_, SOCK_STREAM | SOCK_NONBLOCK)) {
+      outgoing_ =
+          std::make_unique<handshake>(context_.self, context_.events, std::move(socket), peer_);
+      follow(outgoing_);
+    } else if (errno == ECONNREFUSED || errno == EAGAIN) {
+      retry_later();
+    } else {
+      throw_system_error("connecting a Unix socket");
+    }
+  } catch (const error& cause) {
+    go_down(failure_from(cause));
+  }
+}
+
+// The usual cause is that the peer has just gone, which the directory will soon confirm.
+void connection::retry_later() {
+  const auto now = clock::now();
+  first_failed_dial_ = first_failed_dial_.value_or(now);
+  const std::chrono::nanoseconds tried_for = now - *first_failed_dial_;
+  if (tried_for > context_.patience) {
+    on_directory_entry(failure{errc::peer_failed,
+                               fmt::format("does not answer at the Unix socket @{}", address_)});
+    return;
+  }
+  timer_ = context_.events.after(std::clamp<std::chrono::nanoseconds>(tried_for, 200us, 100ms),
+                                 [this] { context_.addresses.look_up(peer_); });
+}
+
+void connection::on_greeted(std::unique_ptr<handshake> incoming) {
+  if (!settled()) {
+    incoming_ = std::move(incoming);
+    follow(incoming_);
+    proceed();
+  }
+}
+
+void connection::follow(std::unique_ptr<handshake>& attempt) {
+  attempt->side_channel().on_ready([this, &attempt] { on_outcome(attempt, attempt->advance()); });
+}
+
+void connection::on_outcome(std::unique_ptr<handshake>& attempt, handshake::outcome outcome) {
+  if (outcome == handshake::outcome::established) {
+    establish(*attempt);
+  } else if (outcome == handshake::outcome::refused) {
+    go_down(attempt->refusal());
+  } else if (outcome == handshake::outcome::interrupted) {
+    attempt.reset();
+    if (&attempt == &outgoing_) {
+      retry_later();
+    }
+    proceed();
+  }
+}
+
+void connection::proceed() {
+  if (settled()) {
+    return;
+  }
+  if (incoming_) {
+    const bool our_call_wins = outgoing_ && context_.self.rank < peer_;
+    if (!incoming_->answered() && !our_call_wins) {
+      on_outcome(incoming_, incoming_->answer());
+    }
+  } else if (bad_news_) {
+    go_down(*bad_news_);
+  } else if (wanted_) {
+    open();
+  }
+}
+
+void connection::establish(handshake& attempt) {
+  channel_ = attempt.take_channel();
+  link_ = attempt.take_link();
+  outgoing_.reset();
+  incoming_.reset();
+  timer_.reset();
+  bad_news_.reset();
+  channel_->on_ready([this] { read_notes(); });
+  link_->activate();
+  read_notes();
+}
+
+void connection::read_notes() {
+  while (const auto next = channel_->peek<note>()) {
+    channel_->consume();
+    if (next->what == note::kind::goodbye) {
+      goodbye_ = next;
+    }
+  }
+  if (channel_->closed()) {
+    channel_->mute();
+  }
+  if (goodbye_ || bad_news_ || channel_->closed()) {
+    try_to_close();
+  }
+}
+
+void connection::abort(failure why) noexcept {
+  if (link_ && !bad_news_) {
+    bad_news_ = std::move(why);
+    timer_ = context_.events.after({}, [this] { read_notes(); });
+  }
+}
+
+void connection::try_to_close() {
+  const auto has_everything = [this] {
+    return goodbye_ &&
+           (goodbye_->has_count == 0 || goodbye_->frame_count == link_->frames_received());
+  };
+  // A peer that leaves in good order stays until its last frames are here.
+  const bool more_to_come = !has_everything() && !bad_news_ && !channel_->closed();
+  if (more_to_come || !link_->wind_down(has_everything())) {
+    timer_ = context_.events.after(200us, [this] { read_notes(); });
+  } else if (has_everything()) {
+    go_down({errc::peer_closed, "has left the job"});
+  } else if (bad_news_ && !channel_->closed()) {
+    go_down(*bad_news_);
+  } else {
+    go_down({errc::peer_failed, "ended without leaving the job"});
+  }
+}
+
+void connection::go_down(failure why) {
+  down_ = true;
+  context_.listener.on_down(peer_, std::move(why));
+  timer_.reset();
+  outgoing_.reset();
+  incoming_.reset();
+  link_.reset();
+  channel_.reset();
+}
+
+void connection::say_goodbye() noexcept {
+  if (link_) {
+    channel_->send(bytes_of(
+        note{note::kind::goodbye, link_->safe_to_close() ? 0U : 1U, link_->frames_sent()}));
+    return;
+  }
+  if (incoming_) {
+    incoming_->say_goodbye();
+  }
+  if (!down_) {
+    go_down({errc::peer_closed, "was not reached before this rank left"});
+  }
+}
+
+bool connection::safe_to_close() const noexcept {
+  return !link_ || goodbye_ || channel_->closed() || link_->safe_to_close();
+}
+
+}  // namespace cofab::fabric

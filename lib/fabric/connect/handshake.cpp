@@ -1,0 +1,133 @@
+#include "fabric/connect/handshake.hpp"
+
+#include <fmt/core.h>
+
+namespace cofab::fabric {
+
+handshake::handshake(const identity& self, reactor& events, unique_fd socket)
+    : self_(self),
+      channel_(std::make_unique<channel>(events, std::move(socket))),
+      step_(step::awaiting_hello),
+      shared_memory_(self.shared_memory) {}
+
+handshake::handshake(const identity& self, reactor& events, unique_fd socket, peer_id peer)
+    : handshake(self, events, std::move(socket)) {
+  step_ = step::awaiting_answer;
+  peer_ = peer;
+  send({});  // If this fails, the channel reports that it has closed.
+}
+
+handshake::outcome handshake::advance() {
+  if (const auto opening = channel_->peek<preamble>()) {
+    if (step_ == step::greeted || opening->magic != preamble{}.magic) {
+      return refuse(errc::handshake_refused, "does not speak the cofab protocol");
+    }
+    if (opening->version != protocol_version) {
+      channel_->send(bytes_of(preamble{}));
+      return refuse(errc::handshake_refused,
+                    fmt::format("speaks protocol version {}, and this program version {}",
+                                opening->version, protocol_version));
+    }
+  }
+  if (const auto theirs = channel_->peek<greeting>()) {
+    return on_greeting(*theirs, channel_->consume());
+  }
+  return channel_->closed() ? outcome::interrupted : outcome::pending;
+}
+
+handshake::outcome handshake::on_greeting(const greeting& theirs,
+                                          std::vector<unique_fd> descriptors) {
+  const bool first = step_ == step::awaiting_hello;
+  if (!same_signature(theirs.proof, theirs.expected_proof(self_.key, transcript_)) ||
+      theirs.to != self_.rank || theirs.from >= self_.size || theirs.from == self_.rank ||
+      (!first && theirs.from != peer_)) {
+    // Unsigned, so a stranger learns nothing; the other side draws the same conclusion from it.
+    channel_->send(bytes_of(greeting{}));
+    return refuse(errc::handshake_refused, "does not share this rank's job secret");
+  }
+  transcript_ = theirs.proof;
+  peer_ = theirs.from;
+  shared_memory_ = shared_memory_ && theirs.shared_memory != 0;
+  if (theirs.refusal != 0) {
+    return refuse(errc::handshake_refused, "refused the connection: " + theirs.reason.str());
+  }
+  if (first) {
+    step_ = step::greeted;
+    return outcome::greeted;
+  }
+
+  const bool dialled = step_ == step::awaiting_answer;
+  try {
+    // Both sides know the answer's signature, and only they can sign it again.
+    std::uint64_t token = 0;
+    std::memcpy(&token, self_.key.sign({bytes_of(dialled ? transcript_ : answer_proof_)}).data(),
+                sizeof token);
+    const greeting proof = dialled ? make_offer(true) : greeting{};
+    link_ =
+        self_.choose_transport(shared_memory_)
+            .open({peer_, dialled, theirs.terms, our_descriptors_, descriptors, token, *channel_});
+    if (dialled) {
+      send(proof);  // If this fails, the connection hears of it as it would a moment later.
+    }
+    return outcome::established;
+  } catch (const error& cause) {
+    return dialled ? refuse_and_tell(cause) : refuse(cause);
+  }
+}
+
+handshake::outcome handshake::answer() {
+  try {
+    step_ = step::awaiting_proof;
+    const bool sent = send(make_offer(false));
+    answer_proof_ = transcript_;
+    return sent ? outcome::pending : outcome::interrupted;
+  } catch (const error& cause) {
+    return refuse_and_tell(cause);
+  }
+}
+
+void handshake::say_goodbye() noexcept {
+  if (answered()) {
+    channel_->send(bytes_of(note{note::kind::goodbye}));
+  }
+}
+
+greeting handshake::make_offer(bool dialled) {
+  greeting ours;
+  ours.terms = self_.choose_transport(shared_memory_).make_offer(peer_, dialled, our_descriptors_);
+  return ours;
+}
+
+bool handshake::send(greeting ours) {
+  ours.from = self_.rank;
+  ours.to = peer_;
+  ours.shared_memory = shared_memory_ ? 1 : 0;
+  ours.nonce = random_value<signature>();
+  ours.proof = transcript_ = ours.expected_proof(self_.key, transcript_);
+  return channel_->send(bytes_of(ours), our_descriptors_);
+}
+
+handshake::outcome handshake::refuse(errc code, std::string reason) {
+  refusal_ = {code, std::move(reason)};
+  return outcome::refused;
+}
+
+handshake::outcome handshake::refuse(const error& cause) {
+  refusal_ = failure_from(cause);
+  return outcome::refused;
+}
+
+handshake::outcome handshake::refuse_and_tell(const error& cause) {
+  greeting ours;
+  ours.refusal = 1;
+  ours.reason = decltype(ours.reason)(cause.what());
+  send(ours);
+  return refuse(cause);
+}
+
+failure failure_from(const error& cause) {
+  return {static_cast<errc>(cause.code().value()),
+          fmt::format("cannot be connected ({})", cause.what())};
+}
+
+}  // namespace cofab::fabric

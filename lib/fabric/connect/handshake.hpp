@@ -1,0 +1,74 @@
+#pragma once
+
+#include "fabric/connect/greeting.hpp"
+
+namespace cofab::fabric {
+
+/// Who we are in a handshake.
+struct identity {
+  peer_id rank;
+  peer_id size;
+  const secret& key;
+  bool shared_memory;
+  /// The transport to use once both sides have said whether they allow shared memory.
+  std::function<transport&(bool shared_memory)> choose_transport;
+};
+
+/// A local error as the reason why a peer is out of reach.
+failure failure_from(const error& cause);
+
+/// One attempt to turn a socket into a link. Its owner calls `advance` when the channel is ready.
+class handshake {
+ public:
+  enum class outcome {
+    pending,
+    greeted,  // A member of the job has called. Call `answer`, now or later.
+    established,
+    interrupted,  // The socket closed. Another attempt may work.
+    refused,      // No attempt will work; see `refusal`.
+  };
+
+  /// Waits for a hello on an accepted socket.
+  handshake(const identity& self, reactor& events, unique_fd socket);
+
+  /// Says hello to `peer`.
+  handshake(const identity& self, reactor& events, unique_fd socket, peer_id peer);
+
+  outcome advance();
+  outcome answer();
+
+  /// Tells a dialler that may already count the link as open that we are leaving.
+  void say_goodbye() noexcept;
+
+  [[nodiscard]] peer_id peer() const noexcept { return peer_; }
+  [[nodiscard]] bool answered() const noexcept { return step_ == step::awaiting_proof; }
+  [[nodiscard]] const failure& refusal() const noexcept { return refusal_; }
+  channel& side_channel() noexcept { return *channel_; }
+
+  /// For an established handshake. The link refers to the channel.
+  std::unique_ptr<channel> take_channel() noexcept { return std::move(channel_); }
+  std::unique_ptr<transport_link> take_link() noexcept { return std::move(link_); }
+
+ private:
+  enum class step { awaiting_hello, greeted, awaiting_answer, awaiting_proof };
+
+  outcome on_greeting(const greeting& theirs, std::vector<unique_fd> descriptors);
+  bool send(greeting ours);
+  greeting make_offer(bool dialled);
+  outcome refuse(errc code, std::string reason);
+  outcome refuse(const error& cause);
+  outcome refuse_and_tell(const error& cause);
+
+  const identity& self_;
+  std::unique_ptr<channel> channel_;
+  std::unique_ptr<transport_link> link_;
+  step step_;
+  peer_id peer_ = 0;
+  bool shared_memory_;
+  signature transcript_{};
+  signature answer_proof_{};
+  std::vector<unique_fd> our_descriptors_;
+  failure refusal_{};
+};
+
+}  // namespace cofab::fabric

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <chrono>
+#include <optional>
+#include <string>
+#include <string_view>
+
+/// Settings as people type them: space around a value and the case of a word do not matter, and an
+/// empty variable counts as unset. A bad value throws `invalid_argument`, naming the variable.
+namespace cofab::fabric::environment {
+
+std::string trimmed(std::string_view text);
+std::string lower_case(std::string text);
+
+std::optional<std::string> text(const char* name);
+std::optional<int> integer(const char* name, int least, int most);
+
+/// 0 or 1; also off, on, no, yes, false, true.
+std::optional<bool> flag(const char* name);
+
+/// A number with the unit us, ms, s, min or h. A bare number is seconds.
+std::optional<std::chrono::nanoseconds> duration(const char* name);
+
+}  // namespace cofab::fabric::environment

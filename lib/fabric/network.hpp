@@ -1,0 +1,51 @@
+#pragma once
+
+#include "fabric/link.hpp"
+
+#include <chrono>
+#include <memory>
+#include <string>
+
+namespace cofab::fabric {
+
+struct network_settings {
+  std::string provider;
+  std::string interface;
+  bool shared_memory = true;
+  std::chrono::nanoseconds peer_timeout{};
+};
+
+/// This process's place in a job: who the peers are, and links to them on demand.
+class network {
+ public:
+  virtual ~network() = default;
+
+  [[nodiscard]] virtual peer_id rank() const noexcept = 0;
+  [[nodiscard]] virtual peer_id size() const noexcept = 0;
+
+  /// Sets where events go. Comes before anything below.
+  virtual void attach(link_events& events) = 0;
+
+  /// Starts connecting to `peer`, and so watching it. `on_up` or `on_down` follows.
+  virtual void connect(peer_id peer) noexcept = 0;
+
+  /// Gives up on a peer that broke the protocol. `on_down` follows.
+  virtual void drop(peer_id peer, failure why) noexcept = 0;
+
+  /// Says goodbye behind the last frames. Keep polling until `has_left`.
+  virtual void leave() noexcept = 0;
+  [[nodiscard]] virtual bool has_left() const noexcept = 0;
+
+  // As in the executor's `driver`.
+  virtual bool poll(bool waiting) noexcept = 0;
+  virtual bool check_events() noexcept = 0;
+  virtual std::chrono::nanoseconds arm(std::chrono::nanoseconds idle) noexcept = 0;
+  virtual void disarm() noexcept = 0;
+  [[nodiscard]] virtual int descriptor() const noexcept = 0;
+  virtual void wake() noexcept = 0;
+};
+
+/// Joins the job that started this process, or makes a job of one.
+std::unique_ptr<network> join_job(const network_settings& settings);
+
+}  // namespace cofab::fabric

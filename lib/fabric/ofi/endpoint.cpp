@@ -1,0 +1,111 @@
+#include "fabric/ofi/endpoint.hpp"
+
+#include "fabric/secret.hpp"
+
+#include <fmt/core.h>
+#include <rdma/fi_cm.h>
+
+namespace cofab::fabric::ofi {
+namespace {
+
+template <class Object, class Open>
+handle<Object> open_object(std::string_view call, Open open) {
+  Object* object = nullptr;
+  check(open(&object), call);
+  return handle<Object>(object);
+}
+
+}  // namespace
+
+endpoint::endpoint(provider chosen) : provider_(std::move(chosen)) {
+  fi_info* info = provider_.info.get();
+  fabric_ = open_object<fid_fabric>("fi_fabric", [&](fid_fabric** out) {
+    return library::get().fabric(info->fabric_attr, out, nullptr);
+  });
+  domain_ = open_object<fid_domain>(
+      "fi_domain", [&](fid_domain** out) { return fi_domain(fabric_.get(), info, out, nullptr); });
+  addresses_ = open_object<fid_av>("fi_av_open", [&](fid_av** out) {
+    fi_av_attr attributes{};
+    attributes.type = FI_AV_TABLE;
+    return fi_av_open(domain_.get(), &attributes, out, nullptr);
+  });
+  open_queue();
+  endpoint_ = open_object<fid_ep>(
+      "fi_endpoint", [&](fid_ep** out) { return fi_endpoint(domain_.get(), info, out, nullptr); });
+  check(fi_ep_bind(get(), &addresses_->fid, 0), "fi_ep_bind");
+  check(fi_ep_bind(get(), &queue_->fid, FI_TRANSMIT | FI_RECV), "fi_ep_bind");
+  check(fi_enable(get()), "fi_enable");
+}
+
+void endpoint::open_queue() {
+  fi_cq_attr attributes{};
+  attributes.format = FI_CQ_FORMAT_MSG;
+  attributes.size = info().tx_attr->size + info().rx_attr->size;
+  attributes.wait_obj = FI_WAIT_FD;
+  fid_cq* queue = nullptr;
+  if (provider_.traits->can_sleep && fi_cq_open(domain_.get(), &attributes, &queue, nullptr) == 0) {
+    queue_.reset(queue);
+    check(fi_control(&queue->fid, FI_GETWAIT, &wait_descriptor_), "FI_GETWAIT");
+    return;
+  }
+  attributes.wait_obj = FI_WAIT_NONE;
+  check(fi_cq_open(domain_.get(), &attributes, &queue, nullptr), "fi_cq_open");
+  queue_.reset(queue);
+}
+
+offer endpoint::describe() const {
+  offer ours;
+  std::size_t size = ours.address.size();
+  check(fi_getname(&get()->fid, ours.address.data(), &size), "fi_getname");
+  ours.address_size = static_cast<std::uint32_t>(size);
+  ours.provider = decltype(ours.provider)(provider_.name());
+  return ours;
+}
+
+fi_addr_t endpoint::add_peer(const offer& theirs) {
+  if (theirs.provider.str() != provider_.name()) {
+    throw error(errc::handshake_refused,
+                fmt::format("one rank uses the provider {} and the other {}", provider_.name(),
+                            theirs.provider.str()));
+  }
+  // Some providers read the address as text.
+  std::array<std::byte, sizeof theirs.address + 1> address{};
+  std::memcpy(address.data(), theirs.address.data(), sizeof theirs.address);
+  fi_addr_t added = FI_ADDR_NOTAVAIL;
+  const int count = fi_av_insert(addresses_.get(), address.data(), 1, &added, 0, nullptr);
+  check(count == 0 ? -FI_EADDRNOTAVAIL : count, "fi_av_insert");
+  return added;
+}
+
+registration endpoint::register_local(bytes buffer) {
+  return registers_locally() ? register_memory(buffer, FI_SEND | FI_RECV | FI_WRITE) : nullptr;
+}
+
+registration endpoint::register_for_peers(bytes buffer, remote_region& region) {
+  registration memory = register_memory(buffer, FI_REMOTE_WRITE);
+  region = {has_mode(FI_MR_VIRT_ADDR) ? reinterpret_cast<std::uintptr_t>(buffer.data()) : 0,
+            fi_mr_key(memory.get())};
+  return memory;
+}
+
+registration endpoint::register_memory(bytes buffer, std::uint64_t access) {
+  // The key is all that guards the memory on providers that do not authenticate.
+  const std::size_t key_bits = 8 * std::clamp<std::size_t>(info().domain_attr->mr_key_size, 1, 8);
+  registration memory = open_object<fid_mr>("fi_mr_reg", [&](fid_mr** out) {
+    const std::uint64_t key =
+        has_mode(FI_MR_PROV_KEY) ? 0 : random_value<std::uint64_t>() >> (64 - key_bits);
+    return fi_mr_reg(domain_.get(), buffer.data(), buffer.size(), access, 0, key, 0, out, nullptr);
+  });
+  if (has_mode(FI_MR_ENDPOINT)) {
+    check(fi_mr_bind(memory.get(), &get()->fid, 0), "fi_mr_bind");
+    check(fi_mr_enable(memory.get()), "fi_mr_enable");
+  }
+  return memory;
+}
+
+bool endpoint::try_wait() const noexcept {
+  fid* queue = &queue_->fid;
+  return fi_trywait(fabric_.get(), &queue, 1) == FI_SUCCESS;
+}
+
+}  // namespace cofab::fabric::ofi

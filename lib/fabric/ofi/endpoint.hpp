@@ -1,0 +1,63 @@
+#pragma once
+
+#include "fabric/ofi/providers.hpp"
+#include "fabric/transport.hpp"
+
+#include <rdma/fi_domain.h>
+#include <rdma/fi_endpoint.h>
+
+namespace cofab::fabric::ofi {
+
+/// Registered memory. It is null where the provider needs none.
+using registration = handle<fid_mr>;
+
+inline void* descriptor_of(const registration& memory) noexcept {
+  return memory ? fi_mr_desc(memory.get()) : nullptr;
+}
+
+/// The libfabric objects of a process, and the provider's modes turned into plain calls.
+class endpoint {
+ public:
+  explicit endpoint(provider chosen);
+
+  [[nodiscard]] const provider& chosen() const noexcept { return provider_; }
+  [[nodiscard]] const fi_info& info() const noexcept { return *provider_.info; }
+  [[nodiscard]] fid_ep* get() const noexcept { return endpoint_.get(); }
+  [[nodiscard]] fid_cq* completions() const noexcept { return queue_.get(); }
+
+  /// Our address and provider, for a peer.
+  [[nodiscard]] offer describe() const;
+  fi_addr_t add_peer(const offer& theirs);
+
+  /// Whether local buffers must be registered.
+  [[nodiscard]] bool registers_locally() const noexcept { return has_mode(FI_MR_LOCAL); }
+  registration register_local(bytes buffer);
+  registration register_for_peers(bytes buffer, remote_region& region);
+
+  /// -1 if the provider has none that works.
+  [[nodiscard]] int wait_descriptor() const noexcept { return wait_descriptor_; }
+
+  /// Whether it is safe to sleep on the wait descriptor now.
+  [[nodiscard]] bool try_wait() const noexcept;
+
+  /// Ends all operations. Buffers and registrations may be freed after this, and before the rest.
+  void close() noexcept { endpoint_.reset(); }
+
+ private:
+  [[nodiscard]] bool has_mode(int bit) const noexcept {
+    return (info().domain_attr->mr_mode & bit) != 0;
+  }
+
+  void open_queue();
+  registration register_memory(bytes buffer, std::uint64_t access);
+
+  provider provider_;
+  handle<fid_fabric> fabric_;
+  handle<fid_domain> domain_;
+  handle<fid_av> addresses_;
+  handle<fid_cq> queue_;
+  handle<fid_ep> endpoint_;
+  int wait_descriptor_ = -1;
+};
+
+}  // namespace cofab::fabric::ofi

@@ -1,0 +1,54 @@
+#pragma once
+
+#include "fabric/ofi/ofi_link.hpp"
+
+namespace cofab::fabric {
+
+/// Links over libfabric: one endpoint, its receive buffers and its completion queue.
+class ofi_transport final : public transport {
+ public:
+  ofi_transport(const transport_host& host, reactor& events, provider chosen);
+  ~ofi_transport();
+  ofi_transport(const ofi_transport&) = delete;
+  ofi_transport& operator=(const ofi_transport&) = delete;
+
+  offer make_offer(peer_id peer, bool dialled, std::vector<unique_fd>& descriptors) override;
+  std::unique_ptr<transport_link> open(const link_terms& terms) override;
+
+  bool poll() noexcept;
+
+  /// Returns how long it is safe to sleep.
+  std::chrono::nanoseconds arm(std::chrono::nanoseconds idle) noexcept;
+  void disarm() noexcept { wait_watch_.reset(); }
+
+  // For the links.
+  [[nodiscard]] const transport_host& host() const noexcept { return host_; }
+  ofi::endpoint& port() noexcept { return port_; }
+  ofi::post_pool& pool() noexcept { return pool_; }
+  [[nodiscard]] std::size_t frame_limit() const noexcept;
+  [[nodiscard]] bool can_gather() const noexcept;
+  [[nodiscard]] std::uint64_t write_flags() const noexcept;
+  void add(peer_id peer, ofi_link& added);
+  void remove(peer_id peer, ofi_link& removed) noexcept;
+  void retry_soon(ofi_link& blocked) { retrying_.push_back(&blocked); }
+
+  /// Counts the operations and connections that may need the provider's timers to finish.
+  void count_unsettled(int change) noexcept { unsettled_ += change; }
+
+ private:
+  void complete(void* context, std::size_t length, int status) noexcept;
+  void read_error() noexcept;
+  void post_receives() noexcept;
+
+  const transport_host& host_;
+  reactor& reactor_;
+  ofi::endpoint port_;
+  ofi::post_pool pool_;
+  std::vector<ofi_link*> links_;
+  std::vector<ofi_link*> retrying_;
+  std::vector<ofi::post*> unposted_receives_;
+  int unsettled_ = 0;
+  reactor::subscription wait_watch_;
+};
+
+}  // namespace cofab::fabric

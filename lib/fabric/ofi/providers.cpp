@@ -1,0 +1,131 @@
+#include "fabric/ofi/providers.hpp"
+
+#include "fabric/environment.hpp"
+
+#include <fmt/format.h>
+#include <net/if.h>
+#include <netinet/in.h>
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <set>
+
+namespace cofab::fabric {
+namespace {
+
+constexpr std::size_t stream_frame = 65536 + 64;
+
+/// In order of preference. The last entry stands for any other.
+constexpr std::array<provider_traits, 9> known_providers{{
+    {"efa", "RDMA hardware", true, true, true, 8192},
+    {"cxi", "RDMA hardware", true, true, false, 8192},
+    {"verbs;ofi_rxm", "RDMA hardware", true, true, true, 8192},
+    {"opx", "RDMA hardware", true, true, false, 8192},
+    {"tcp", "the fastest TCP provider", false, true, true, stream_frame},
+    {"net", "faster and far smaller than tcp;ofi_rxm", false, true, false, stream_frame},
+    {"tcp;ofi_rxm", "TCP, where nothing faster is found", false, true, true, 16000},
+    {"shm", "only by name: it takes over signals and may leave files", false, false, false, 4096},
+    {"", "only by name: cofab is not tested on it", false, false, false, 8192},
+}};
+
+const provider_traits& traits_of(std::string_view name) {
+  return *std::ranges::find(known_providers.begin(), known_providers.end() - 1, name,
+                            &provider_traits::name);
+}
+
+ofi::info_ptr make_hints(const std::string& name) {
+  ofi::info_ptr hints(ofi::library::get().dupinfo(nullptr));
+  if (!hints) {
+    throw std::bad_alloc();
+  }
+  hints->caps = FI_MSG | FI_RMA;
+  hints->mode = FI_CONTEXT | FI_CONTEXT2;
+  hints->ep_attr->type = FI_EP_RDM;
+  hints->domain_attr->mr_mode =
+      FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY | FI_MR_ENDPOINT;
+  hints->domain_attr->threading = FI_THREAD_DOMAIN;
+  hints->domain_attr->resource_mgmt = FI_RM_ENABLED;
+  hints->domain_attr->control_progress = FI_PROGRESS_MANUAL;
+  hints->domain_attr->data_progress = FI_PROGRESS_MANUAL;
+  hints->fabric_attr->prov_name = name.empty() ? nullptr : strdup(name.c_str());
+  return hints;
+}
+
+int address_family(const provider& candidate) {
+  const fi_info& info = *candidate.info;
+  const bool internet = info.addr_format == FI_SOCKADDR || info.addr_format == FI_SOCKADDR_IN ||
+                        info.addr_format == FI_SOCKADDR_IN6;
+  return internet && info.src_addr ? static_cast<sockaddr*>(info.src_addr)->sa_family : AF_UNSPEC;
+}
+
+bool suits(const provider& candidate, const network_settings& settings) {
+  if (settings.provider.empty() && !candidate.traits->automatic) {
+    return false;
+  }
+  if (candidate.traits->hardware) {
+    return settings.interface.empty() || candidate.interface() == settings.interface;
+  }
+  // All ranks are on this host, so nothing listens beyond it unless the user says so.
+  return address_family(candidate) == AF_UNSPEC ||
+         candidate.interface() == (settings.interface.empty() ? "lo" : settings.interface);
+}
+
+[[noreturn]] void explain_lack(const network_settings& settings) {
+  std::set<std::string> found;
+  for (const provider& each : find_providers()) {
+    found.insert(fmt::format("{} on {}", each.name(), each.interface()));
+  }
+  const auto filter = environment::text("FI_PROVIDER");
+  throw error(
+      errc::unsupported,
+      fmt::format("libfabric {} has no {}{}{}; it has {}", ofi::library_version(),
+                  settings.provider.empty()
+                      ? "usable provider"
+                      : fmt::format("provider \"{}\" (COFAB_PROVIDER)", settings.provider),
+                  settings.interface.empty()
+                      ? ""
+                      : fmt::format(" on interface \"{}\" (COFAB_INTERFACE)", settings.interface),
+                  filter ? fmt::format(" under FI_PROVIDER={}", *filter) : "",
+                  found.empty() ? "none" : fmt::format("{}", fmt::join(found, ", "))));
+}
+
+}  // namespace
+
+std::vector<provider> find_providers(const std::string& name) {
+  const ofi::library& calls = ofi::library::get();
+  fi_info* list = nullptr;
+  const int status =
+      calls.getinfo(ofi::api_version, nullptr, nullptr, 0, make_hints(name).get(), &list);
+  const ofi::info_ptr owner(list);
+  if (status != -FI_ENODATA) {
+    ofi::check(status, "fi_getinfo");
+  }
+  std::vector<provider> found;
+  for (const fi_info* info = list; info != nullptr; info = info->next) {
+    found.push_back({ofi::info_ptr(calls.dupinfo(info)), &traits_of(info->fabric_attr->prov_name)});
+  }
+  std::ranges::stable_sort(found, {}, [](const provider& each) {
+    return std::pair(each.traits, address_family(each) == AF_INET6);
+  });
+  return found;
+}
+
+provider choose_provider(const network_settings& settings) {
+  for (provider& candidate : find_providers(settings.provider)) {
+    if (suits(candidate, settings)) {
+      return std::move(candidate);
+    }
+  }
+  explain_lack(settings);
+}
+
+void check_named_settings(const network_settings& settings) {
+  const bool doubtful_interface =
+      !settings.interface.empty() && if_nametoindex(settings.interface.c_str()) == 0;
+  if (!settings.provider.empty() || doubtful_interface) {
+    choose_provider(settings);
+  }
+}
+
+}  // namespace cofab::fabric

@@ -1,0 +1,41 @@
+#pragma once
+
+#include "fabric/network.hpp"
+#include "fabric/ofi/library.hpp"
+
+#include <vector>
+
+namespace cofab::fabric {
+
+/// What we know of a provider beyond what it reports.
+struct provider_traits {
+  std::string_view name;
+  std::string_view merit;
+  bool hardware;
+  /// Whether it may be chosen without being named.
+  bool automatic;
+  /// Whether its wait descriptor, if it opens one, can be slept on.
+  bool can_sleep;
+  /// The largest send that completes without the receiver's help.
+  std::size_t frame_limit;
+};
+
+/// A provider on one interface or device.
+struct provider {
+  ofi::info_ptr info;
+  const provider_traits* traits;
+
+  [[nodiscard]] std::string name() const { return info->fabric_attr->prov_name; }
+  [[nodiscard]] std::string interface() const { return info->domain_attr->name; }
+};
+
+/// All that can carry cofab, or only those called `name`. The best is first.
+std::vector<provider> find_providers(const std::string& name = {});
+
+/// Throws if the settings leave none.
+provider choose_provider(const network_settings& settings);
+
+/// Throws if the settings name a provider or an interface that is not there.
+void check_named_settings(const network_settings& settings);
+
+}  // namespace cofab::fabric

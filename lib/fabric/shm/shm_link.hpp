@@ -1,0 +1,106 @@
+#pragma once
+
+#include "fabric/shm/doorbell.hpp"
+#include "fabric/shm/process_copier.hpp"
+#include "fabric/shm/ring.hpp"
+#include "fabric/transport.hpp"
+#include "sched/cpu.hpp"
+
+namespace cofab::fabric {
+
+class shm_transport;
+
+/// A link through a segment that two processes map: a ring each way, and the express line.
+class shm_link final : public transport_link {
+ public:
+  shm_link(shm_transport& owner, const link_terms& terms);
+  ~shm_link() override;
+
+  bool has_room(std::size_t size, std::size_t frames) noexcept override {
+    return outbound_.has_room(size, frames);
+  }
+  bool transmit(bytes head, bytes body) noexcept override;
+  shared_copier* copier() noexcept override { return &copier_; }
+  [[nodiscard]] std::string description() const override { return "shared memory"; }
+
+  void activate() noexcept override;
+  [[nodiscard]] bool safe_to_close() const noexcept override { return true; }
+  bool wind_down(bool complete) noexcept override;
+
+  /// Delivers the next frame, if it is here.
+  bool receive(link_events& events) noexcept {
+    const shm::frame_word ring_word = inbound_.peek();
+    if (ring_word.size != 0 && ring_word.sequence == received_) {
+      receive_from_ring(ring_word, events);
+      return true;
+    }
+    if (in_dialogue_) {
+      // A plain load would share the line, and our reply would have to fetch it a second time.
+      detail::prefetch_for_writing(&their_express_);
+    }
+    const shm::frame_word word = shm::load_word(their_express_.word);
+    if (word.express_sent == express_taken_ || word.sequence != received_) {
+      return false;
+    }
+    const auto frame = their_express_.frame;
+    ++express_taken_;
+    last_came_express_ = true;
+    accept(word);
+    events.on_frame(peer_, bytes_of(frame).first(std::min<std::size_t>(word.size, sizeof frame)));
+    return true;
+  }
+
+  [[nodiscard]] bool has_frame() const noexcept {
+    return inbound_.peek().size != 0 ||
+           shm::load_word(their_express_.word).express_sent != express_taken_;
+  }
+
+  [[nodiscard]] bool watched() const noexcept { return watched_; }
+  void set_watched(bool watched) noexcept;
+
+  /// Whether any frame has gone either way since the last call.
+  bool take_activity() noexcept {
+    return std::exchange(last_activity_, sent_ + received_) != sent_ + received_;
+  }
+
+  void end_dialogue() noexcept { in_dialogue_ = false; }
+
+ private:
+  void accept(shm::frame_word word) noexcept {
+    ++received_;
+    express_free_ = word.express_taken == express_sent_;
+  }
+
+  void receive_from_ring(shm::frame_word word, link_events& events) noexcept;
+  void alert_peer() noexcept;
+  void ring_doorbell() noexcept;
+  [[nodiscard]] shm::segment_header& header() const noexcept;
+  [[nodiscard]] std::byte* ring_memory(std::size_t side) const noexcept;
+
+  shm_transport& owner_;
+  peer_id peer_;
+  std::size_t side_;
+  mapping segment_;
+  std::size_t ring_capacity_;
+
+  shm::express_slot& our_express_;
+  shm::express_slot& their_express_;
+  std::uint8_t express_sent_ = 0;
+  std::uint8_t express_taken_ = 0;
+  bool express_free_ = true;
+  bool last_came_express_ = false;
+  /// We have answered one express frame with another, and have not turned to another peer since.
+  bool in_dialogue_ = false;
+  bool watched_ = false;
+  const std::atomic<bool>& peer_watching_;
+  shm::ring_reader inbound_;
+  shm::ring_writer outbound_;
+  std::uint32_t last_activity_ = 0;
+
+  shm::doorbell peer_doorbell_;
+  std::size_t our_slot_;
+  channel& channel_;
+  shm::process_copier copier_;
+};
+
+}  // namespace cofab::fabric

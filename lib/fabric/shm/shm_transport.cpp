@@ -1,0 +1,90 @@
+#include "fabric/shm/shm_transport.hpp"
+
+#include <fcntl.h>
+
+namespace cofab::fabric {
+namespace {
+
+constexpr std::size_t largest_ring = 256 * 1024;
+
+/// What the rings of a rank that talks to every other may add up to.
+constexpr std::size_t ring_budget = std::size_t{16} << 20;
+
+/// Polling this many links costs less than a ring of the doorbell.
+constexpr std::size_t always_watched = 4;
+
+}  // namespace
+
+shm_transport::shm_transport(const transport_host& host, std::size_t job_size)
+    : host_(host),
+      events_(host.events),
+      ring_capacity_(
+          std::clamp(std::bit_floor(ring_budget / (2 * job_size)), smallest_ring, largest_ring)),
+      doorbell_memory_(make_shared_memory("cofab-doorbell", shm::doorbell::size_for(job_size))),
+      doorbell_(doorbell_memory_),
+      links_(job_size) {}
+
+offer shm_transport::make_offer(peer_id peer, bool dialled, std::vector<unique_fd>& descriptors) {
+  descriptors.emplace_back(checked(fcntl(doorbell_memory_.get(), F_DUPFD_CLOEXEC, 0), "dup"));
+  if (!dialled) {
+    descriptors.push_back(make_shared_memory("cofab-link", shm::segment_size(ring_capacity_)));
+  }
+  offer ours;
+  ours.slot = peer;
+  return ours;
+}
+
+std::unique_ptr<transport_link> shm_transport::open(const link_terms& terms) {
+  return std::make_unique<shm_link>(*this, terms);
+}
+
+void shm_transport::add(peer_id peer, shm_link& added) {
+  links_[peer] = &added;
+  watch(added);
+}
+
+void shm_transport::remove(peer_id peer, shm_link& removed) noexcept {
+  links_[peer] = nullptr;
+  std::erase(watched_, &removed);
+  if (partner_ == &removed) {
+    partner_ = nullptr;
+  }
+}
+
+void shm_transport::watch(shm_link& active) {
+  if (!active.watched()) {
+    active.set_watched(true);
+    watched_.push_back(&active);
+  }
+}
+
+void shm_transport::answer_doorbell() noexcept {
+  doorbell_.answer([this](std::size_t slot) {
+    if (slot < links_.size() && links_[slot] != nullptr) {
+      watch(*links_[slot]);
+    }
+  });
+}
+
+bool shm_transport::look_away(shm_link& quiet) noexcept {
+  quiet.set_watched(false);
+  if (quiet.has_frame()) {
+    quiet.set_watched(true);
+  }
+  return !quiet.watched();
+}
+
+void shm_transport::stop_watching_quiet_links() noexcept {
+  if (watched_.size() > always_watched) {
+    std::erase_if(watched_,
+                  [](shm_link* each) { return !each->take_activity() && look_away(*each); });
+  }
+}
+
+bool shm_transport::arm() noexcept {
+  std::erase_if(watched_, [](shm_link* each) { return look_away(*each); });
+  doorbell_.set_asleep(true);
+  return watched_.empty() && !doorbell_.rung();
+}
+
+}  // namespace cofab::fabric

@@ -1,0 +1,74 @@
+#pragma once
+
+#include "fabric/connect/channel.hpp"
+#include "fabric/link.hpp"
+#include "fabric/wire.hpp"
+
+#include <optional>
+#include <vector>
+
+namespace cofab::fabric {
+
+/// A link as the connection that owns it sees it.
+class transport_link : public link {
+ public:
+  using link::link;
+
+  [[nodiscard]] std::uint32_t frames_received() const noexcept { return received_; }
+
+  /// Starts the link. `link_events::on_up` follows, now or from a later poll.
+  virtual void activate() noexcept = 0;
+
+  /// Whether the frames sent so far reach the peer even if this process exits now.
+  [[nodiscard]] virtual bool safe_to_close() const noexcept = 0;
+
+  /// The peer is gone. Call this now and then: it delivers what has arrived, and returns true once
+  /// nothing more can arrive and the transport has let go of the callers' buffers.
+  /// `complete` says that the peer's last frame is known to be here.
+  virtual bool wind_down(bool complete) noexcept = 0;
+
+ protected:
+  std::uint32_t received_ = first_frame;
+};
+
+/// What one side tells the other in the handshake, so that it can open a link.
+struct offer {
+  /// The number by which the side that offers knows its peer.
+  std::uint32_t slot = 0;
+  std::uint32_t address_size = 0;
+  std::array<std::byte, 128> address{};
+  fixed_text<64> provider;
+};
+
+/// All that a finished handshake has settled.
+struct link_terms {
+  peer_id peer;
+  bool dialled;
+  offer theirs;
+  std::span<const unique_fd> our_descriptors;
+  std::span<const unique_fd> their_descriptors;
+  /// Known only to the two ends.
+  std::uint64_t token;
+  channel& side_channel;
+};
+
+/// How a transport reports to the network that owns it.
+struct transport_host {
+  link_events& events;
+  /// The link cannot go on. It must not be destroyed from inside this call.
+  std::function<void(peer_id, std::string reason)> on_broken;
+};
+
+/// A kind of link, as the handshake sees it.
+class transport {
+ public:
+  /// May add descriptors to pass to the peer.
+  virtual offer make_offer(peer_id peer, bool dialled, std::vector<unique_fd>& descriptors) = 0;
+
+  virtual std::unique_ptr<transport_link> open(const link_terms& terms) = 0;
+
+ protected:
+  ~transport() = default;
+};
+
+}  // namespace cofab::fabric
