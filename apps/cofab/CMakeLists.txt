@@ -20,7 +20,7 @@ set_target_properties(cofab_command PROPERTIES
   RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 target_compile_definitions(cofab_command PRIVATE COFAB_VERSION="${PROJECT_VERSION}")
 target_link_libraries(cofab_command PRIVATE
-  cofab::cofab cofab_fabric_internal cofab_warnings
+  cofab::cofab cofab_internal cofab_warnings
   CLI11::CLI11 fmt::fmt PkgConfig::hwloc Threads::Threads)
 
 include(GNUInstallDirs)

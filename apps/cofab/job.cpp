@@ -11,8 +11,8 @@
 
 #include "binding.hpp"
 #include "blame.hpp"
-#include "bootstrap/directory_server.hpp"
 #include "children.hpp"
+#include "fabric/bootstrap/directory_server.hpp"
 #include "job_output.hpp"
 #include "posix.hpp"
 

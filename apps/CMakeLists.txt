@@ -1,0 +1,8 @@
+find_package(CLI11 REQUIRED)
+
+add_subdirectory(cofab)
+
+if(COFAB_BUILD_DEMOS)
+  cofab_program(cofab-ping-pong ping_pong.cpp)
+  target_link_libraries(cofab-ping-pong PRIVATE CLI11::CLI11 fmt::fmt)
+endif()

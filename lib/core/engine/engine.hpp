@@ -1,0 +1,169 @@
+#pragma once
+
+#include "core/engine/peer.hpp"
+#include "core/matching/posted_receives.hpp"
+#include "core/matching/unexpected_messages.hpp"
+#include "fabric/network.hpp"
+#include "sched/executor.hpp"
+
+#include <map>
+
+namespace cofab::detail {
+
+/// Why a collective failed.
+struct abandonment {
+  errc code;
+  int culprit;
+};
+
+/// The messaging protocol: matching, credits, eager and rendezvous transfers, and what a lost peer
+/// means for each. It knows nothing of the transports beneath it.
+///
+/// While it hears from the network it only queues its answers. They leave before `poll` returns,
+/// and so before any task resumes.
+class engine final : public driver, fabric::link_events {
+ public:
+  explicit engine(fabric::network& network);
+
+  static engine& of(const worker& here) noexcept {
+    return static_cast<engine&>(here.owner().outside());
+  }
+
+  // As in the operation protocol.
+  bool start(send_state& op, worker& here) noexcept;
+  bool start(recv_state& op, worker& here) noexcept;
+  void cancel(send_state& op, worker& here) noexcept;
+  void cancel(recv_state& op, worker& here) noexcept;
+
+  /// Fails collective number `sequence` on every member, unless that has been done. Returns the
+  /// first cause that this rank has heard of.
+  abandonment abandon(const comm_state& comm, std::uint64_t sequence, abandonment why,
+                      worker& here);
+
+  /// A context that no communicator of this process has had.
+  std::uint32_t new_context();
+
+  [[nodiscard]] std::string describe_link(peer_id to) const;
+
+  /// Says goodbye. Nothing is sent after this.
+  void leave(worker& here) noexcept;
+  [[nodiscard]] bool has_left() const noexcept { return network_.has_left(); }
+
+  void flush(worker& here) noexcept override;
+  bool poll(worker& here, bool waiting) noexcept override;
+  bool check_events(worker& here) noexcept override;
+  duration arm(worker& here, duration idle) noexcept override;
+  void disarm(worker&) noexcept override { network_.disarm(); }
+  [[nodiscard]] int descriptor() const noexcept override { return network_.descriptor(); }
+  void wake() noexcept override { network_.wake(); }
+
+ private:
+  using phase = message_op::phase;
+  using copy_role = fabric::shared_copier::role;
+
+  struct copy_job {
+    peer* other;
+    transfer_id id;
+    copy_role side;
+  };
+
+  // engine.cpp: peers, and driving them.
+  peer& contact(peer_id id) noexcept;
+  peer& peer_at(peer_id id);
+  bool follow_up() noexcept;
+  bool serve_peers() noexcept;
+  void on_up(peer_id id, fabric::link& opened) noexcept override;
+
+  void serve_soon(peer& other) noexcept {
+    if (!std::exchange(other.needs_service, true)) {
+      to_serve_.push_back(&other);
+      has_follow_up_ = true;
+    }
+  }
+
+  void complete(message_op& op) noexcept {
+    op.state = phase::done;
+    op.parent->notify(*here_, op.error == errc{} ? nullptr : &op);
+  }
+
+  // sending.cpp
+  bool queue_send(send_state& op) noexcept;
+  bool serve(peer& to) noexcept;
+  void drain_queues(peer& to) noexcept;
+  bool emit(peer& to, send_state& op) noexcept;
+  static bool emit_in_parts(peer& to, const send_state& op) noexcept;
+  void queue_control(peer& to, const control_record& record, message_op* waiting = nullptr);
+  bool finish_departed(peer& to) noexcept;
+
+  static void await_departure(peer& to, message_op& op) noexcept {
+    op.state = phase::departing;
+    op.order = to.out.mark();
+    to.departing.push_back(op);
+  }
+
+  // receiving.cpp
+  void on_frame(peer_id id, bytes frame) noexcept override;
+  bool on_record(peer& from, record_header header, bytes payload);
+  bool on_eager(peer& from, const match_key& key, bytes payload);
+  bool on_eager_begin(peer& from, const match_key& key, bytes payload);
+  bool on_eager_more(peer& from, bytes payload);
+  bool charge(peer& from, std::size_t size) const noexcept;
+  void free_credit(peer& from, std::size_t size);
+  void store(stored_message_ptr message);
+  bool take_unexpected(recv_state& op);
+  void receive_stored(recv_state& op, stored_message_ptr message);
+  static std::span<std::byte> target_for(recv_state& op, const match_key& key,
+                                         std::size_t size) noexcept;
+  static void describe_message(recv_state& op, const match_key& key, std::size_t size) noexcept;
+
+  // rendezvous.cpp
+  bool announce(peer& to, send_state& op) noexcept;
+  bool withdraw(peer& to, send_state& op) noexcept;
+  bool on_control(peer& from, record_kind kind, const match_key& key, const control& content);
+  bool on_envelope(peer& from, const match_key& key, const control& content);
+  bool on_withdraw(peer& from, transfer_id id);
+  bool on_clear(peer& from, record_kind how, const control& content);
+  bool on_data(peer& from, std::uint32_t index, bytes payload);
+  void on_written(peer_id id, transfer_id transfer) noexcept override;
+  bool accept(peer& from, std::uint32_t index, recv_state* op);
+  void finish_incoming(peer& from, std::uint32_t index) noexcept;
+  void begin_stream(peer& to, std::uint32_t index);
+  static bool stream(peer& to, std::uint32_t index) noexcept;
+  void queue_copy(const copy_job& job);
+  void copy_next_piece() noexcept;
+  static send_state& release_outgoing(peer& to, std::uint32_t index);
+  static recv_state* release_incoming(peer& from, std::uint32_t index) noexcept;
+
+  // failures.cpp
+  void on_down(peer_id id, fabric::failure why) noexcept override;
+  void drop(peer& offender) noexcept;
+  static void blame(message_op& op, const peer& lost) noexcept;
+  void fail(message_op& op, const peer& lost) noexcept;
+  bool can_be_matched(recv_state& op) noexcept;
+  const peer* watch_senders(comm_state& comm) noexcept;
+  void fail_hopeless_wildcards() noexcept;
+  void on_abandon(std::uint32_t context, std::uint64_t sequence, abandonment why);
+  [[nodiscard]] const abandonment* abandoned(const match_key& key) const noexcept;
+  void discard(stored_message_ptr message);
+
+  fabric::network& network_;
+  /// The worker that is inside the engine.
+  worker* here_ = nullptr;
+  std::vector<std::unique_ptr<peer>> peers_;
+  /// The credit that each peer starts with, and we with each peer.
+  std::size_t window_;
+  posted_receives posted_;
+  unexpected_messages unexpected_;
+
+  /// Whether any of the next three calls for work.
+  bool has_follow_up_ = false;
+  std::vector<peer*> to_serve_;
+  fifo<copy_job> copies_;
+  bool recheck_wildcards_ = false;
+
+  std::map<std::pair<std::uint32_t, std::uint64_t>, abandonment> abandoned_;
+  std::uint32_t last_context_ = 0;
+  bool leaving_ = false;
+};
+
+}  // namespace cofab::detail

@@ -1,0 +1,180 @@
+// What a lost peer or an abandoned collective means for the operations that wait.
+
+#include "core/engine/engine.hpp"
+
+namespace cofab::detail {
+
+void engine::drop(peer& offender) noexcept {
+  offender.dropped = true;
+  network_.drop(offender.id, {errc::peer_failed, "sent a record that breaks the protocol"});
+}
+
+void engine::blame(message_op& op, const peer& lost) noexcept {
+  const bool wildcard = op.mode == addressing::any_source;
+  op.set_error(lost.gone->code, lost.gone->reason.c_str());
+  op.culprit = wildcard ? static_cast<recv_state&>(op).senders->rank_of(lost.id) : op.rank;
+}
+
+void engine::fail(message_op& op, const peer& lost) noexcept {
+  blame(op, lost);
+  complete(op);
+}
+
+void engine::on_down(peer_id id, fabric::failure why) noexcept {
+  peer& lost = peer_at(id);
+  if (lost.out.link() != nullptr) {
+    finish_departed(lost);
+  }
+  lost.gone = std::move(why);
+  lost.direct_limit = 0;
+  lost.out.close();
+
+  // A receive that only owed its acknowledgement has its whole message.
+  const auto settle = [&](message_op& op) {
+    op.what >= message_op::kind::recv ? complete(op) : fail(op, lost);
+  };
+  while (!lost.departing.empty()) {
+    settle(lost.departing.pop_front());
+  }
+  for (; !lost.controls.empty(); lost.controls.pop_front()) {
+    if (message_op* const waiting = lost.controls.front().waiting) {
+      settle(*waiting);
+    }
+  }
+  while (!lost.backlog.empty()) {
+    fail(lost.backlog.pop_front(), lost);
+  }
+  for (const outgoing_transfer& transfer : std::exchange(lost.outgoing, {})) {
+    if (transfer.now != outgoing_transfer::step::unused) {
+      fail(*transfer.op, lost);
+    }
+  }
+  for (incoming_transfer& transfer : std::exchange(lost.incoming, {})) {
+    transfer.exposed.reset();
+    if (transfer.now == incoming_transfer::step::unmatched) {
+      unexpected_.remove(*transfer.envelope);
+    } else if (transfer.now != incoming_transfer::step::unused && transfer.op != nullptr) {
+      fail(*transfer.op, lost);
+    }
+  }
+  if (const auto parts = std::exchange(lost.partial, {}); parts && parts->op != nullptr) {
+    fail(*parts->op, lost);
+  }
+  lost.streams = {};
+
+  for (recv_state* op : posted_.all()) {
+    if (op->key.peer == id) {
+      posted_.remove(*op);
+      fail(*op, lost);
+    }
+  }
+  recheck_wildcards_ = has_follow_up_ = true;
+}
+
+/// Starts the watches that `op` needs. Returns false, with its error set, if it would wait in vain.
+bool engine::can_be_matched(recv_state& op) noexcept {
+  if (const abandonment* why = abandoned(op.key)) {
+    op.set_error(why->code);
+    op.culprit = why->culprit;
+    return false;
+  }
+  if (op.mode == addressing::any_source) {
+    if (watch_senders(*op.senders) != nullptr) {
+      recheck_wildcards_ = has_follow_up_ = true;
+    }
+    return true;
+  }
+  const peer& from = contact(op.key.peer);
+  if (from.gone) {
+    blame(op, from);
+  }
+  return !from.gone;
+}
+
+/// A wildcard receive has hope while any other member lives, so it is enough to watch one at a
+/// time. Returns null if one is being watched, or else the best to blame.
+const peer* engine::watch_senders(comm_state& comm) noexcept {
+  const auto peer_after = [&](int distance) -> const peer& {
+    const int rank = comm.rank + distance;
+    return contact(
+        comm.members[static_cast<std::size_t>(rank < comm.size ? rank : rank - comm.size)].peer);
+  };
+  for (; comm.ranks_gone < comm.size - 1; ++comm.ranks_gone) {
+    if (!peer_after(comm.ranks_gone + 1).gone) {
+      return nullptr;
+    }
+  }
+  const peer* culprit = nullptr;
+  for (int distance = 1; distance < comm.size; ++distance) {
+    if (culprit == nullptr || culprit->gone->code == errc::peer_closed) {
+      culprit = &peer_after(distance);
+    }
+  }
+  return culprit;
+}
+
+void engine::fail_hopeless_wildcards() noexcept {
+  recheck_wildcards_ = false;
+  for (recv_state* op : posted_.all()) {
+    if (const peer* culprit = op->senders ? watch_senders(*op->senders) : nullptr) {
+      posted_.remove(*op);
+      fail(*op, *culprit);
+    }
+  }
+}
+
+abandonment engine::abandon(const comm_state& comm, std::uint64_t sequence, abandonment why,
+                            worker& here) {
+  here_ = &here;
+  if (const abandonment* earlier = abandoned({sequence, comm.context | internal_context, 0})) {
+    return *earlier;
+  }
+  on_abandon(comm.context | internal_context, sequence, why);
+  // Straight to every member: one that has not arrived at the collective would pass nothing on.
+  const control content{{static_cast<std::uint32_t>(why.culprit), 0},
+                        static_cast<std::uint64_t>(why.code)};
+  for (const member& other : comm.members) {
+    if (other.peer != network_.rank()) {
+      queue_control(contact(other.peer),
+                    {record_kind::abandon, content, other.context | internal_context, sequence});
+    }
+  }
+  serve_peers();
+  return why;
+}
+
+void engine::on_abandon(std::uint32_t context, std::uint64_t sequence, abandonment why) {
+  if ((context & internal_context) == 0 ||
+      !abandoned_.try_emplace({context, sequence}, why).second) {
+    return;
+  }
+  for (recv_state* op : posted_.all()) {
+    if (op->key.context == context && op->key.tag == sequence) {
+      posted_.remove(*op);
+      can_be_matched(*op);
+      complete(*op);
+    }
+  }
+  while (stored_message* found = unexpected_.find({sequence, context, match_key::any_peer})) {
+    discard(unexpected_.remove(*found));
+  }
+}
+
+const abandonment* engine::abandoned(const match_key& key) const noexcept {
+  if ((key.context & internal_context) == 0) {
+    return nullptr;
+  }
+  const auto found = abandoned_.find({key.context, key.tag});
+  return found != abandoned_.end() ? &found->second : nullptr;
+}
+
+void engine::discard(stored_message_ptr message) {
+  peer& from = *peers_[message->key.peer];
+  if (message->transfer == stored_message::has_payload) {
+    free_credit(from, message->size);
+  } else {
+    accept(from, message->transfer, nullptr);
+  }
+}
+
+}  // namespace cofab::detail

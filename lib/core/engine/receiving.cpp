@@ -1,0 +1,248 @@
+#include "core/engine/engine.hpp"
+
+#include <algorithm>
+
+namespace cofab::detail {
+namespace {
+
+template <class T>
+T read_from(bytes source) noexcept {
+  T value;
+  std::memcpy(&value, source.data(), sizeof value);
+  return value;
+}
+
+match_key key_of(const peer& from, record_header header) noexcept {
+  return {header.tag, header.context() & ~match_key::any_tag_bit, from.id};
+}
+
+[[gnu::noinline]] std::span<std::byte> allocate_target(recv_state& op, const match_key& key,
+                                                       std::size_t size) noexcept {
+  stored_message_ptr& storage = static_cast<recv_message_state&>(op).storage;
+  try {
+    storage = stored_message::make(key, size);
+    return storage->payload();
+  } catch (const std::bad_alloc&) {
+    storage.reset();
+    return {};
+  }
+}
+
+}  // namespace
+
+[[gnu::always_inline]] inline bool engine::start(recv_state& op, worker& here) noexcept {
+  here_ = &here;
+  if (!unexpected_.empty() && take_unexpected(op)) {
+    return op.state == phase::done;
+  }
+  const peer* const from = op.mode == addressing::rank ? peers_[op.key.peer].get() : nullptr;
+  if ((from == nullptr || from->gone || !abandoned_.empty()) && !can_be_matched(op)) {
+    op.state = phase::done;
+    return true;
+  }
+  posted_.add(op);
+  return false;
+}
+
+bool recv_state::start(waiter& notified, worker& here) noexcept {
+  if (!ready_to_start(notified, here)) [[unlikely]] {
+    return true;
+  }
+  return engine::of(here).start(*this, here);
+}
+
+void recv_state::cancel(worker& here) noexcept { engine::of(here).cancel(*this, here); }
+
+void engine::cancel(recv_state& op, worker& here) noexcept {
+  here_ = &here;
+  if (op.state == phase::posted || op.state == phase::indexed) {
+    posted_.remove(op);
+    op.set_error(errc::cancelled);
+    complete(op);
+  } else if (op.state == phase::announced) {
+    peers_[op.sender]->incoming[op.transfer].cancel_wanted = true;
+  }
+}
+
+/// Returns whether `op` found its message. It is then either done or in a rendezvous.
+bool engine::take_unexpected(recv_state& op) {
+  while (stored_message* const found = unexpected_.find(op.key)) {
+    stored_message_ptr message = unexpected_.remove(*found);
+    if (message->transfer == stored_message::has_payload) {
+      receive_stored(op, std::move(message));
+      return true;
+    }
+    if (op.state == phase::fresh) {
+      posted_.number(op);
+    }
+    if (accept(*peers_[message->key.peer], message->transfer, &op)) {
+      return true;
+    }
+  }
+  return false;
+}
+
+void engine::receive_stored(recv_state& op, stored_message_ptr message) {
+  const match_key key = message->key;
+  const bytes payload = message->payload();
+  if (op.what == message_op::kind::recv_message) {
+    static_cast<recv_message_state&>(op).storage = std::move(message);
+  } else {
+    fabric::copy_bytes(op.data, payload.first(std::min(op.size, payload.size())));
+  }
+  describe_message(op, key, payload.size());
+  op.state = phase::done;
+  free_credit(*peers_[key.peer], payload.size());
+}
+
+std::span<std::byte> engine::target_for(recv_state& op, const match_key& key,
+                                        std::size_t size) noexcept {
+  if (op.what == message_op::kind::recv_message) [[unlikely]] {
+    return allocate_target(op, key, size);
+  }
+  return {op.data, std::min(op.size, size)};
+}
+
+void engine::describe_message(recv_state& op, const match_key& key, std::size_t size) noexcept {
+  if (op.mode == addressing::any_source) {
+    op.rank = op.senders->rank_of(key.peer);
+  }
+  op.key.tag = key.tag;
+  if (size <= op.size) [[likely]] {
+    op.size = size;
+    return;
+  }
+  op.key.context = key.context;
+  if (op.what == message_op::kind::recv) {
+    op.set_error(errc::truncated);
+    op.capacity = op.size;
+  } else if (!static_cast<recv_message_state&>(op).storage) {
+    op.set_error(errc::limit_exceeded);
+  }
+  op.size = size;
+}
+
+inline bool engine::charge(peer& from, std::size_t size) const noexcept {
+  from.credit_spent += credit_cost(size);
+  return from.credit_spent <= window_;
+}
+
+void engine::free_credit(peer& from, std::size_t size) {
+  from.credit_freed += credit_cost(size);
+  if (from.credit_freed >= window_ / 4) [[unlikely]] {
+    from.credit_spent -= from.credit_freed;
+    queue_control(from, {record_kind::credit, {.length = std::exchange(from.credit_freed, 0)}});
+  }
+}
+
+void engine::store(stored_message_ptr message) {
+  if (abandoned(message->key) != nullptr) {
+    discard(std::move(message));
+  } else {
+    unexpected_.add(std::move(message));
+  }
+}
+
+[[gnu::always_inline]] inline bool engine::on_eager(peer& from, const match_key& key,
+                                                    bytes payload) {
+  if (!charge(from, payload.size())) [[unlikely]] {
+    return false;
+  }
+  if (recv_state* const op = posted_.take(key)) [[likely]] {
+    const std::span<std::byte> target = target_for(*op, key, payload.size());
+    fabric::copy_bytes(target.data(), payload.first(target.size()));
+    describe_message(*op, key, payload.size());
+    complete(*op);
+    free_credit(from, payload.size());
+  } else {
+    stored_message_ptr message = stored_message::make(key, payload.size());
+    fabric::copy_bytes(message->payload().data(), payload);
+    store(std::move(message));
+  }
+  return true;
+}
+
+bool engine::on_eager_begin(peer& from, const match_key& key, bytes payload) {
+  if (from.partial || payload.size() < sizeof(std::uint64_t)) {
+    return false;
+  }
+  const auto size = read_from<std::uint64_t>(payload);
+  if (size > window_ || !charge(from, size)) {
+    return false;
+  }
+  assembly& parts = from.partial.emplace(assembly{key, size, size, posted_.take(key), nullptr, {}});
+  if (parts.op != nullptr) {
+    parts.op->state = phase::committed;
+    parts.target = target_for(*parts.op, key, size);
+  } else {
+    parts.stored = stored_message::make(key, size);
+    parts.target = parts.stored->payload();
+  }
+  return on_eager_more(from, payload.subspan(sizeof size));
+}
+
+bool engine::on_eager_more(peer& from, bytes payload) {
+  if (!from.partial || payload.size() > from.partial->missing) {
+    return false;
+  }
+  assembly& parts = *from.partial;
+  const std::size_t fitting = std::min(payload.size(), parts.target.size());
+  fabric::copy_bytes(parts.target.data(), payload.first(fitting));
+  parts.target = parts.target.subspan(fitting);
+  parts.missing -= payload.size();
+  if (parts.missing != 0) {
+    return true;
+  }
+  if (parts.op != nullptr) {
+    describe_message(*parts.op, parts.key, parts.size);
+    complete(*parts.op);
+    free_credit(from, parts.size);
+  } else if (recv_state* const latecomer = posted_.take(parts.key)) {
+    receive_stored(*latecomer, std::move(parts.stored));
+    complete(*latecomer);
+  } else {
+    store(std::move(parts.stored));
+  }
+  from.partial.reset();
+  return true;
+}
+
+bool engine::on_record(peer& from, record_header header, bytes payload) {
+  switch (header.kind()) {
+    case record_kind::eager_begin:
+      return on_eager_begin(from, key_of(from, header), payload);
+    case record_kind::eager_more:
+      return on_eager_more(from, payload);
+    case record_kind::data:
+      return on_data(from, header.context(), payload);
+    default:
+      return payload.size() == sizeof(control) &&
+             on_control(from, header.kind(), key_of(from, header), read_from<control>(payload));
+  }
+}
+
+void engine::on_frame(peer_id id, bytes frame) noexcept {
+  peer& from = *peers_[id];
+  if (from.dropped) [[unlikely]] {
+    return;
+  }
+  while (frame.size() >= sizeof(record_header)) {
+    const auto header = read_from<record_header>(frame);
+    if (header.length() > frame.size() - sizeof header) [[unlikely]] {
+      break;
+    }
+    const bytes payload = frame.subspan(sizeof header, header.length());
+    const bool valid = header.kind() == record_kind::eager
+                           ? on_eager(from, key_of(from, header), payload)
+                           : on_record(from, header, payload);
+    if (!valid) [[unlikely]] {
+      break;
+    }
+    frame = frame.subspan(sizeof header + payload.size());
+  }
+  if (!frame.empty()) [[unlikely]] {
+    drop(from);
+  }
+}
+
+}  // namespace cofab::detail

@@ -1,0 +1,65 @@
+#pragma once
+
+#include "fabric/link.hpp"
+
+#include <cstdint>
+
+/// A frame is a run of records, each a header and then a payload, with no padding.
+namespace cofab::detail {
+
+enum class record_kind : std::uint8_t {
+  eager = 1,    // A whole message.
+  eager_begin,  // Its total size in 8 bytes, then its first part.
+  eager_more,   // The next part. No other message comes between.
+  data,         // The next part of a rendezvous, whose index stands in place of the context.
+
+  // The payload of the rest is a `control`.
+  envelope,         // A message of `length` waits; `region.address` if it can be claimed.
+  withdraw,         // It never will be sent.
+  clear_to_stream,  // A receive has matched it. Send `length` bytes as data records,
+  clear_to_write,   // or write them to `region`,
+  clear_to_copy,    // or, as it is claimed already, help to copy them to `region.address`.
+  sent,             // All of it is in the receiver's buffer.
+  taken,            // The same, said by a receiver that copied the last piece.
+  credit,           // `length` more may be sent eagerly.
+  abandon,  // The collective in context and tag has failed: `length` is the error, `id.index` the
+            // culprit.
+};
+
+struct record_header {
+  static constexpr record_header make(record_kind kind, std::size_t length,
+                                      std::uint32_t context = 0, std::uint64_t tag = 0) noexcept {
+    return {static_cast<std::uint8_t>(kind) | length << 8 | std::uint64_t{context} << 32, tag};
+  }
+
+  [[nodiscard]] record_kind kind() const noexcept {
+    return static_cast<record_kind>(packed & 0xff);
+  }
+  [[nodiscard]] std::size_t length() const noexcept { return (packed >> 8) & 0xffffff; }
+  [[nodiscard]] std::uint32_t context() const noexcept {
+    return static_cast<std::uint32_t>(packed >> 32);
+  }
+
+  std::uint64_t packed;
+  std::uint64_t tag;
+};
+
+struct control {
+  fabric::transfer_id id{};
+  std::uint64_t length = 0;
+  fabric::remote_region region{};
+};
+
+struct control_record {
+  control_record(record_kind kind, control content, std::uint32_t context = 0,
+                 std::uint64_t tag = 0) noexcept
+      : header(record_header::make(kind, sizeof(control), context, tag)), body(content) {}
+
+  record_header header;
+  control body;
+};
+
+/// What an eager message counts against its sender's credit.
+constexpr std::size_t credit_cost(std::size_t payload_size) noexcept { return payload_size + 64; }
+
+}  // namespace cofab::detail

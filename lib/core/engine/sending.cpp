@@ -1,0 +1,182 @@
+#include "core/engine/engine.hpp"
+
+#include <algorithm>
+
+namespace cofab::detail {
+namespace {
+
+record_header eager_header(const send_state& op) noexcept {
+  return record_header::make(record_kind::eager, op.size, op.key.context, op.key.tag);
+}
+
+bytes payload_of(const send_state& op) noexcept { return {op.data, op.size}; }
+
+std::size_t largest_single_record(const fabric::link& link) noexcept {
+  return std::min(link.limits.eager, link.limits.frame - sizeof(record_header));
+}
+
+}  // namespace
+
+[[gnu::always_inline]] inline bool engine::start(send_state& op, worker& here) noexcept {
+  peer* const to = peers_[op.key.peer].get();
+  const std::size_t cost = credit_cost(op.size);
+  if (to != nullptr && op.size < to->direct_limit && op.what == message_op::kind::send &&
+      cost <= to->credit) [[likely]] {
+    // A frame that is being gathered is already due to be flushed.
+    if (to->out.gather(eager_header(op), payload_of(op))) {
+      to->credit -= cost;
+      await_departure(*to, op);
+      return false;
+    }
+    if (!op.parent->batching && !here.busy() && !to->out.gathering()) {
+      fabric::link& link = *to->out.link();
+      const record_header header = eager_header(op);
+      if (link.transmit(fabric::bytes_of(header), payload_of(op))) [[likely]] {
+        to->credit -= cost;
+        if (link.have_left(link.frames_sent())) {
+          op.state = phase::done;
+          return true;
+        }
+        await_departure(*to, op);
+        serve_soon(*to);
+        return false;
+      }
+    }
+  }
+  here_ = &here;
+  return queue_send(op);
+}
+
+bool send_state::start(waiter& notified, worker& here) noexcept {
+  if (!ready_to_start(notified, here)) [[unlikely]] {
+    return true;
+  }
+  return engine::of(here).start(*this, here);
+}
+
+void send_state::cancel(worker& here) noexcept { engine::of(here).cancel(*this, here); }
+
+bool engine::queue_send(send_state& op) noexcept {
+  peer& to = contact(op.key.peer);
+  if (to.gone) {
+    blame(op, to);
+    op.state = phase::done;
+    return true;
+  }
+  op.state = phase::queued;
+  const bool first_in_line = !to.has_output();
+  to.backlog.push_back(op);
+  to.direct_limit = 0;
+  if (first_in_line && to.out.link() != nullptr) {
+    drain_queues(to);
+  }
+  serve_soon(to);
+  here_->want_flush();
+  return false;
+}
+
+void engine::cancel(send_state& op, worker& here) noexcept {
+  here_ = &here;
+  if (op.state == phase::queued) {
+    unlink(op);
+  } else if (op.state != phase::announced || !withdraw(*peers_[op.key.peer], op)) {
+    return;
+  }
+  op.set_error(errc::cancelled);
+  complete(op);
+}
+
+void engine::queue_control(peer& to, const control_record& record, message_op* waiting) {
+  if (to.gone) {
+    return;
+  }
+  to.controls.push_back({record, waiting});
+  to.direct_limit = 0;
+  serve_soon(to);
+  here_->want_flush();
+}
+
+bool engine::serve(peer& to) noexcept {
+  const std::uint32_t frames_before = to.out.link()->frames_sent();
+  drain_queues(to);
+  to.out.flush();
+  return finish_departed(to) || to.out.link()->frames_sent() != frames_before;
+}
+
+void engine::drain_queues(peer& to) noexcept {
+  for (; !to.controls.empty(); to.controls.pop_front()) {
+    const pending_control& next = to.controls.front();
+    if (!to.out.add(next.record)) {
+      return;
+    }
+    if (next.waiting != nullptr) {
+      await_departure(to, *next.waiting);
+    }
+  }
+  while (!to.backlog.empty()) {
+    if (!emit(to, to.backlog.front())) {
+      return;
+    }
+  }
+  // New messages need not wait for the data of old ones, which have been matched already.
+  to.direct_limit = largest_single_record(*to.out.link()) + 1;
+  while (!to.streams.empty() && stream(to, to.streams.front())) {
+    to.streams.pop_front();
+  }
+}
+
+bool engine::emit(peer& to, send_state& op) noexcept {
+  const fabric::link& link = *to.out.link();
+  if (op.what != message_op::kind::connect) {
+    if (op.what == message_op::kind::ssend || op.size > link.limits.eager ||
+        credit_cost(op.size) > to.credit) {
+      return announce(to, op);
+    }
+    const bool whole = op.size <= largest_single_record(link);
+    if (!(whole ? to.out.add(eager_header(op), payload_of(op)) : emit_in_parts(to, op))) {
+      return false;
+    }
+    to.credit -= credit_cost(op.size);
+  }
+  unlink(op);
+  await_departure(to, op);
+  return true;
+}
+
+// All or nothing, so that a send is never half committed to a peer that is not polling.
+bool engine::emit_in_parts(peer& to, const send_state& op) noexcept {
+  struct opening {
+    record_header header;
+    std::uint64_t total_size;
+  };
+  fabric::link& link = *to.out.link();
+  const std::size_t part = link.limits.frame - sizeof(opening);
+  const std::size_t parts = (op.size + part - 1) / part;
+  to.out.flush();
+  if (!link.has_room(op.size + parts * sizeof(opening), parts)) {
+    return false;
+  }
+  const opening first{record_header::make(record_kind::eager_begin, sizeof(std::uint64_t) + part,
+                                          op.key.context, op.key.tag),
+                      op.size};
+  bool taken = link.transmit(fabric::bytes_of(first), payload_of(op).first(part));
+  for (std::size_t offset = part; offset < op.size && taken; offset += part) {
+    const bytes next = payload_of(op).subspan(offset, std::min(part, op.size - offset));
+    taken = link.transmit(
+        fabric::bytes_of(record_header::make(record_kind::eager_more, next.size())), next);
+  }
+  return taken;
+}
+
+bool engine::finish_departed(peer& to) noexcept {
+  const fabric::link& link = *to.out.link();
+  bool any = false;
+  while (!to.departing.empty() &&
+         link.have_left(static_cast<std::uint32_t>(to.departing.front().order))) {
+    complete(to.departing.pop_front());
+    any = true;
+  }
+  return any;
+}
+
+}  // namespace cofab::detail

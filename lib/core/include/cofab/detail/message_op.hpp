@@ -1,0 +1,150 @@
+#pragma once
+
+#include <cofab/detail/comm_state.hpp>
+#include <cofab/detail/operation.hpp>
+#include <cofab/detail/worker.hpp>
+#include <cofab/tag.hpp>
+
+#include <source_location>
+
+namespace cofab::detail {
+
+/// What a message is matched by. In a receive it may hold wildcards.
+struct match_key {
+  static constexpr std::uint32_t any_peer = ~std::uint32_t{0};
+  static constexpr std::uint32_t any_tag_bit = std::uint32_t{1} << 31;
+
+  std::uint64_t tag;
+  std::uint32_t context;
+  std::uint32_t peer;
+
+  bool operator==(const match_key&) const = default;
+};
+
+struct list_link {
+  list_link* previous;
+  list_link* next;
+};
+
+/// An entry in a list or in a `match_index`.
+struct match_link : list_link {
+  match_key key;
+  union {
+    match_link* next_key;
+    /// After a receive that was too short.
+    std::size_t capacity;
+  };
+  /// Its place in line among receives; for an operation that awaits departure, its frame count.
+  std::uint64_t order;
+};
+
+/// What sends and receives share. The engine works on these in place, so they need no allocation.
+struct message_op : match_link, operation_base {
+  enum class phase : unsigned char {
+    fresh,
+    queued,     // A send that awaits a link or room.
+    posted,     // A receive that awaits a message,
+    indexed,    // and the same once it is in the hash table.
+    announced,  // Half of a rendezvous that the sender may still withdraw.
+    committed,  // Data is moving.
+    departing,  // Done but for its last frame leaving.
+    done,
+    spent,
+  };
+
+  enum class kind : unsigned char { send, ssend, connect, recv, recv_message };
+
+  // The members that only a started operation uses are left unset.
+  message_op(kind action, const comm_state& comm, destination other, std::uint64_t tag,
+             std::uint32_t context_bits, std::byte* buffer, std::size_t length,
+             std::source_location origin) noexcept
+      : home(comm.home),
+        data(buffer),
+        size(length),
+        where(origin),
+        rank(other.rank),
+        what(action),
+        mode(other.mode) {
+    const bool receiving = action >= kind::recv;
+    key = {tag, comm.context | context_bits, match_key::any_peer};
+    if (static_cast<unsigned>(other.rank) < static_cast<unsigned>(comm.size)) [[likely]] {
+      const member& target = comm.members[static_cast<unsigned>(other.rank)];
+      key.peer = target.peer;
+      key.context = receiving ? key.context : target.context | context_bits;
+    } else if (other.mode == addressing::rank) {
+      error = errc::invalid_argument;
+      size = static_cast<std::size_t>(comm.size);
+    }
+  }
+
+  message_op(message_op&& other) noexcept { *this = std::move(other); }
+
+  message_op& operator=(message_op&& other) noexcept {
+    key = other.key;
+    home = other.home;
+    data = other.data;
+    size = other.size;
+    where = other.where;
+    rank = other.rank;
+    what = other.what;
+    mode = other.mode;
+    error = other.error;
+    state = std::exchange(other.state, phase::spent) == phase::fresh ? phase::fresh : phase::spent;
+    return *this;
+  }
+
+  [[nodiscard]] bool failed() const noexcept { return state != phase::done || error != errc{}; }
+
+  /// Marks the result as taken, or throws it.
+  void settle() {
+    if (failed()) [[unlikely]] {
+      throw_failure();
+    }
+    state = phase::spent;
+  }
+
+  [[noreturn]] void throw_failure();
+
+  /// Returns false if there is nothing for the engine to do: misuse, or `no_peer`.
+  bool ready_to_start(waiter& notified, const worker& here) noexcept {
+    if (state != phase::fresh || error != errc{} || mode == addressing::no_peer ||
+        home != &here.owner()) [[unlikely]] {
+      finish_without_starting(here.owner());
+      return false;
+    }
+    parent = &notified;
+    return true;
+  }
+
+  void finish_without_starting(const executor& running) noexcept;
+
+  void set_error(errc code, const char* cause = nullptr) noexcept {
+    error = code;
+    reason = cause;
+    culprit = rank;
+  }
+
+  executor* home;
+  std::byte* data;
+  /// After a receive, the size of the message; with a bad rank, that of the communicator.
+  std::size_t size;
+  std::source_location where;
+  int rank;
+  kind what;
+  addressing mode;
+  errc error{};
+  phase state = phase::fresh;
+
+  waiter* parent;
+  /// With an error: the rank to blame, and what became of it.
+  const char* reason;
+  union {
+    int culprit;
+    /// In a receive that is half of a rendezvous: who sends.
+    std::uint32_t sender;
+  };
+  /// Its index among the rendezvous with its peer.
+  std::uint32_t transfer;
+};
+
+}  // namespace cofab::detail

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <chrono>
+#include <string>
+
+namespace cofab {
+namespace detail {
+
+int default_workers();
+std::string default_provider();
+std::string default_interface();
+bool default_shared_memory();
+std::chrono::nanoseconds default_peer_timeout();
+
+}  // namespace detail
+
+/// Settings of a runtime. A member that is not given comes from the environment variable named
+/// beside it; a bad value there throws `invalid_argument`.
+struct options {
+  /// COFAB_WORKERS. How many threads run tasks.
+  int workers = detail::default_workers();
+
+  /// COFAB_PROVIDER. A libfabric provider; empty means the best one found.
+  std::string provider = detail::default_provider();
+
+  /// COFAB_INTERFACE. The network interface or device for libfabric; empty means loopback.
+  std::string interface = detail::default_interface();
+
+  /// COFAB_SHARED_MEMORY. If false, ranks on one host talk through libfabric too.
+  bool shared_memory = detail::default_shared_memory();
+
+  /// COFAB_PEER_TIMEOUT. How long to keep trying a peer that cannot be reached. A peer that is
+  /// merely busy never times out.
+  std::chrono::nanoseconds peer_timeout = detail::default_peer_timeout();
+};
+
+}  // namespace cofab

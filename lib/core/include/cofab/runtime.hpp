@@ -1,0 +1,84 @@
+#pragma once
+
+#include <cofab/comm.hpp>
+#include <cofab/detail/blocking_call.hpp>
+#include <cofab/options.hpp>
+
+#include <functional>
+
+namespace cofab {
+
+class runtime;
+
+namespace detail {
+
+using application = std::function<int(runtime&)>;
+
+int run_application(const options* settings, const application& app) noexcept;
+
+}  // namespace detail
+
+/// This process's membership of a job. Constructing it joins the job; destroying it leaves, once
+/// all that was sent is safe with its receivers.
+class runtime {
+ public:
+  /// Throws if a setting is bad, the provider is missing, or the job cannot be joined.
+  explicit runtime(const options& settings = {});
+  ~runtime();
+  runtime(const runtime&) = delete;
+  runtime& operator=(const runtime&) = delete;
+
+  /// All ranks of the job.
+  [[nodiscard]] comm world() const noexcept;
+
+  /// Runs `awaitable`, and returns its result or throws its failure. Any number of plain threads
+  /// may call this at once. Inside a task it throws `invalid_argument`.
+  template <detail::awaitable Awaitable>
+  auto block_on(Awaitable&& awaitable) {
+    detail::operand<Awaitable&&> op(std::forward<Awaitable>(awaitable));
+    return detail::block_on(executor(), op);
+  }
+
+  /// For the library's use.
+  [[nodiscard]] detail::executor& executor() const noexcept;
+
+ private:
+  friend int detail::run_application(const options*, const detail::application&) noexcept;
+
+  struct parts;
+  std::shared_ptr<parts> parts_;
+};
+
+namespace detail {
+
+template <class App>
+int run(App& app, const options* settings) noexcept {
+  return run_application(settings, [&app](runtime& job) {
+    if constexpr (std::is_void_v<result_of<std::invoke_result_t<App&, comm>>>) {
+      job.block_on(app(job.world()));
+      return 0;
+    } else {
+      return static_cast<int>(job.block_on(app(job.world())));
+    }
+  });
+}
+
+template <class App>
+concept application_function = std::same_as<std::invoke_result_t<App&, comm>, task<int>> ||
+                               std::same_as<std::invoke_result_t<App&, comm>, task<>>;
+
+}  // namespace detail
+
+/// Joins the job, runs `app(world)`, leaves, and returns the exit status: what `app` returned, or 0
+/// for a `task<>`. An exception is printed with the rank, and gives 1.
+template <detail::application_function App>
+int run(App&& app) noexcept {
+  return detail::run(app, nullptr);
+}
+
+template <detail::application_function App>
+int run(App&& app, const options& settings) noexcept {
+  return detail::run(app, &settings);
+}
+
+}  // namespace cofab

@@ -1,0 +1,68 @@
+#pragma once
+
+#include "core/matching/list.hpp"
+
+#include <vector>
+
+namespace cofab::detail {
+
+/// A hash table of queues, one for each key, that allocates nothing per entry. The entries of a key
+/// form a ring by their `order`, and the first stands for them in its bucket's chain.
+class match_index {
+ public:
+  [[nodiscard]] bool empty() const noexcept { return keys_ == 0; }
+
+  /// The entry with this key that has the lowest `order`, or null.
+  [[nodiscard]] match_link* first(const match_key& key) noexcept { return *find(key); }
+
+  void insert(match_link& entry);
+
+  void erase(match_link& entry) noexcept {
+    match_link** const place = find(entry.key);
+    if (entry.next == &entry) {
+      *place = entry.next_key;
+      --keys_;
+      return;
+    }
+    if (*place == &entry) {
+      *place = static_cast<match_link*>(entry.next);
+      (*place)->next_key = entry.next_key;
+    }
+    unlink(entry);
+  }
+
+  /// All entries, in no useful order.
+  [[nodiscard]] std::vector<match_link*> entries() const;
+
+  void prefetch_bucket(const match_key& key) const noexcept {
+    __builtin_prefetch(&buckets_[bucket_of(key)]);
+  }
+
+  /// The first entry in the bucket of `key`, which is likely the one that `first` will find.
+  [[nodiscard]] const match_link* guess(const match_key& key) const noexcept {
+    return buckets_[bucket_of(key)];
+  }
+
+ private:
+  [[nodiscard]] std::size_t bucket_of(const match_key& key) const noexcept {
+    const std::uint64_t route = (std::uint64_t{key.peer} << 32) | key.context;
+    const std::uint64_t mixed = (key.tag ^ (route * 0xff51afd7ed558ccd)) * 0x9e3779b97f4a7c15;
+    return ((mixed ^ (mixed >> 32)) * 0xc4ceb9fe1a85ec53) >> shift_;
+  }
+
+  match_link** find(const match_key& key) noexcept {
+    match_link** place = &buckets_[bucket_of(key)];
+    while (*place != nullptr && (*place)->key != key) {
+      place = &(*place)->next_key;
+    }
+    return place;
+  }
+
+  void grow();
+
+  std::vector<match_link*> buckets_ = std::vector<match_link*>(64);
+  unsigned shift_ = 64 - 6;
+  std::size_t keys_ = 0;
+};
+
+}  // namespace cofab::detail

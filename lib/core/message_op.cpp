@@ -1,0 +1,65 @@
+#include <cofab/detail/message_op.hpp>
+
+#include <fmt/core.h>
+
+#include <array>
+
+namespace cofab::detail {
+namespace {
+
+std::string describe(const message_op& op) {
+  constexpr std::array verbs{"send to", "ssend to", "connect to", "recv from", "recv from"};
+  const bool any_rank = op.mode == addressing::any_source && op.rank < 0;
+  std::string text = fmt::format("{} {}", verbs[static_cast<std::size_t>(op.what)],
+                                 any_rank ? "any rank" : fmt::format("rank {}", op.rank));
+  if ((op.key.context & match_key::any_tag_bit) != 0) {
+    text += " with any tag";
+  } else if (op.what != message_op::kind::connect) {
+    text += fmt::format(" with tag {}", op.key.tag);
+  }
+  return text;
+}
+
+std::string explain(const message_op& op) {
+  if (op.reason != nullptr) {
+    return op.error == errc::invalid_argument ? fmt::format(": {}", op.reason)
+                                              : fmt::format(": rank {} {}", op.culprit, op.reason);
+  }
+  switch (op.error) {
+    case errc::invalid_argument:
+      return fmt::format(": a communicator of size {} has no such rank", op.size);
+    case errc::truncated:
+      return fmt::format(": {} bytes do not fit a buffer of {}", op.size, op.capacity);
+    case errc::limit_exceeded:
+      return fmt::format(": there is no memory for {} bytes", op.size);
+    default:
+      return {};
+  }
+}
+
+}  // namespace
+
+void message_op::finish_without_starting(const executor& running) noexcept {
+  if (state != phase::fresh) {
+    return;
+  }
+  state = phase::done;
+  if (error != errc{}) {
+    set_error(error);
+  } else if (home != &running) {
+    set_error(errc::invalid_argument, "the communicator belongs to another runtime");
+  } else {
+    size = 0;
+  }
+}
+
+void message_op::throw_failure() {
+  if (state != phase::done) {
+    throw cofab::error(errc::invalid_argument,
+                       describe(*this) + ": it has been awaited before, or moved from", rank);
+  }
+  state = phase::spent;
+  throw cofab::error(error, describe(*this) + explain(*this), culprit);
+}
+
+}  // namespace cofab::detail

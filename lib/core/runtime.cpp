@@ -1,0 +1,90 @@
+#include "core/engine/engine.hpp"
+#include "core/settings.hpp"
+
+#include <cofab/result.hpp>
+#include <cofab/runtime.hpp>
+#include <cofab/sleep.hpp>
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdio>
+
+namespace cofab {
+namespace {
+
+using namespace std::chrono_literals;
+
+/// A rank that has failed should end the job, not wait for a busy peer to take its last messages.
+constexpr detail::duration patience_after_failure = 1s;
+
+task<> leave_job(detail::engine& messaging, detail::duration patience) {
+  messaging.leave(*detail::current_worker());
+  const detail::duration start = messaging.now();
+  for (detail::duration waited{}; !messaging.has_left() && waited < patience;
+       waited = messaging.now() - start) {
+    co_await sleep_for(std::clamp<detail::duration>(waited / 4, 20us, 20ms));
+  }
+}
+
+}  // namespace
+
+struct runtime::parts {
+  explicit parts(const options& valid)
+      : network(fabric::join_job(detail::network_settings_of(valid))), messaging(*network) {}
+
+  // The engine holds registrations with the network, so it goes first.
+  std::unique_ptr<fabric::network> network;
+  detail::engine messaging;
+  detail::executor scheduler{messaging};
+  comm world;
+  pid_t process = getpid();
+  detail::duration patience = detail::duration::max();
+};
+
+runtime::runtime(const options& settings)
+    : parts_(std::make_shared<parts>(detail::validated(settings))) {
+  auto world = std::make_shared<detail::comm_state>();
+  world->home = &parts_->scheduler;
+  world->runtime_lifetime = parts_;
+  world->rank = static_cast<int>(parts_->network->rank());
+  world->size = static_cast<int>(parts_->network->size());
+  for (std::uint32_t peer = 0; peer < parts_->network->size(); ++peer) {
+    world->members.push_back({peer, 0});
+  }
+  parts_->world = comm(std::move(world));
+}
+
+runtime::~runtime() {
+  // A forked child shares the parent's sockets, and a task that calls exit cannot wait.
+  if (parts_->process != getpid() || detail::current_worker() != nullptr) {
+    static auto& kept = *new std::vector<std::shared_ptr<parts>>;
+    kept.push_back(std::move(parts_));
+    return;
+  }
+  block_on(leave_job(parts_->messaging, parts_->patience));
+}
+
+comm runtime::world() const noexcept { return parts_->world; }
+
+detail::executor& runtime::executor() const noexcept { return parts_->scheduler; }
+
+int detail::run_application(const options* settings, const application& app) noexcept {
+  std::optional<runtime> job;
+  int status = 1;
+  try {
+    status = app(job.emplace(settings != nullptr ? *settings : options{}));
+  } catch (...) {
+    const std::string rank = job ? fmt::format("rank {}: ", job->world().rank()) : "";
+    const std::string line =
+        fmt::format("cofab: {}{}\n", rank, outcome(std::current_exception()).message());
+    std::fputs(line.c_str(), stderr);
+  }
+  if (job && status != 0) {
+    job->parts_->patience = patience_after_failure;
+  }
+  return status;
+}
+
+}  // namespace cofab

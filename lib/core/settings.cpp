@@ -1,0 +1,47 @@
+#include "core/settings.hpp"
+
+#include "fabric/environment.hpp"
+
+#include <fmt/core.h>
+
+namespace cofab::detail {
+namespace {
+
+namespace environment = fabric::environment;
+using namespace std::chrono_literals;
+
+constexpr int most_workers = 1024;
+
+}  // namespace
+
+int default_workers() { return environment::integer("COFAB_WORKERS", 1, most_workers).value_or(1); }
+std::string default_provider() { return environment::text("COFAB_PROVIDER").value_or(""); }
+std::string default_interface() { return environment::text("COFAB_INTERFACE").value_or(""); }
+bool default_shared_memory() { return environment::flag("COFAB_SHARED_MEMORY").value_or(true); }
+
+std::chrono::nanoseconds default_peer_timeout() {
+  return environment::duration("COFAB_PEER_TIMEOUT").value_or(30s);
+}
+
+options validated(options given) {
+  if (given.workers < 1 || given.workers > most_workers) {
+    throw error(errc::invalid_argument,
+                fmt::format("options.workers is {}, but must be from 1 to {}", given.workers,
+                            most_workers));
+  }
+  if (given.workers > 1) {
+    throw error(errc::unsupported, "options.workers (COFAB_WORKERS): only 1 is supported");
+  }
+  if (given.peer_timeout <= 0s) {
+    throw error(errc::invalid_argument, "options.peer_timeout must be positive");
+  }
+  given.provider = environment::lower_case(environment::trimmed(given.provider));
+  given.interface = environment::trimmed(given.interface);
+  return given;
+}
+
+fabric::network_settings network_settings_of(const options& valid) {
+  return {valid.provider, valid.interface, valid.shared_memory, valid.peer_timeout};
+}
+
+}  // namespace cofab::detail
