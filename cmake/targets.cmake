@@ -18,7 +18,8 @@ function(cofab_layer name)
   target_compile_features(cofab_${name} PUBLIC cxx_std_20)
   set_target_properties(cofab_${name} PROPERTIES EXPORT_NAME ${name} POSITION_INDEPENDENT_CODE ON)
   # Position-independent code may otherwise not inline the library's own functions.
-  target_compile_options(cofab_${name} PRIVATE -fno-semantic-interposition)
+  # Merging neighbouring fields into vector loads stalls on the narrow stores just before them.
+  target_compile_options(cofab_${name} PRIVATE -fno-semantic-interposition -fno-tree-slp-vectorize)
   target_link_libraries(cofab_${name} PRIVATE
     $<BUILD_INTERFACE:cofab_internal> $<BUILD_INTERFACE:cofab_warnings> fmt::fmt)
   if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/include)

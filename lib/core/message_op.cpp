@@ -40,21 +40,21 @@ std::string explain(const message_op& op) {
 }  // namespace
 
 void message_op::finish_without_starting(const executor& running) noexcept {
-  if (state != phase::fresh) {
+  if (state > phase::addressless) {
     return;
   }
-  state = phase::done;
-  if (error != errc{}) {
-    set_error(error);
+  if (state == phase::addressless && mode == addressing::rank) {
+    set_error(errc::invalid_argument);
   } else if (home != &running) {
     set_error(errc::invalid_argument, "the communicator belongs to another runtime");
   } else {
     size = 0;
   }
+  finish();
 }
 
 void message_op::throw_failure() {
-  if (state != phase::done) {
+  if (state != phase::failed) {
     throw cofab::error(errc::invalid_argument,
                        describe(*this) + ": it has been awaited before, or moved from", rank);
   }

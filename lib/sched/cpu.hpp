@@ -23,6 +23,18 @@ inline void full_fence() noexcept {
 #endif
 }
 
+/// Spends about `cycles` cycles without touching memory.
+inline void spin_for(unsigned cycles) noexcept {
+  for (; cycles != 0; --cycles) {
+    asm volatile("");
+  }
+}
+
+inline void prefetch(const void* address) noexcept {
+  __builtin_prefetch(address);
+  asm volatile("");  // Or GCC drops a function that only prefetches, as having no effect.
+}
+
 /// Asks for a cache line with the right to write it.
 inline void prefetch_for_writing(const void* address) noexcept {
 #if defined(__x86_64__)

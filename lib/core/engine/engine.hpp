@@ -82,7 +82,7 @@ class engine final : public driver, fabric::link_events {
   }
 
   void complete(message_op& op) noexcept {
-    op.state = phase::done;
+    op.finish();
     op.parent->notify(*here_, op.error == errc{} ? nullptr : &op);
   }
 
@@ -103,6 +103,7 @@ class engine final : public driver, fabric::link_events {
 
   // receiving.cpp
   void on_frame(peer_id id, bytes frame) noexcept override;
+  void prefetch_receives(const peer& from, bytes frame) const noexcept;
   bool on_record(peer& from, record_header header, bytes payload);
   bool on_eager(peer& from, const match_key& key, bytes payload);
   bool on_eager_begin(peer& from, const match_key& key, bytes payload);

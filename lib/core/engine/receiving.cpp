@@ -5,12 +5,7 @@
 namespace cofab::detail {
 namespace {
 
-template <class T>
-T read_from(bytes source) noexcept {
-  T value;
-  std::memcpy(&value, source.data(), sizeof value);
-  return value;
-}
+constexpr std::size_t receives_in_cache = 1024;
 
 match_key key_of(const peer& from, record_header header) noexcept {
   return {header.tag, header.context() & ~match_key::any_tag_bit, from.id};
@@ -33,11 +28,11 @@ match_key key_of(const peer& from, record_header header) noexcept {
 [[gnu::always_inline]] inline bool engine::start(recv_state& op, worker& here) noexcept {
   here_ = &here;
   if (!unexpected_.empty() && take_unexpected(op)) {
-    return op.state == phase::done;
+    return op.finished();
   }
   const peer* const from = op.mode == addressing::rank ? peers_[op.key.peer].get() : nullptr;
   if ((from == nullptr || from->gone || !abandoned_.empty()) && !can_be_matched(op)) {
-    op.state = phase::done;
+    op.finish();
     return true;
   }
   posted_.add(op);
@@ -91,7 +86,7 @@ void engine::receive_stored(recv_state& op, stored_message_ptr message) {
     fabric::copy_bytes(op.data, payload.first(std::min(op.size, payload.size())));
   }
   describe_message(op, key, payload.size());
-  op.state = phase::done;
+  op.finish();
   free_credit(*peers_[key.peer], payload.size());
 }
 
@@ -226,23 +221,29 @@ void engine::on_frame(peer_id id, bytes frame) noexcept {
   if (from.dropped) [[unlikely]] {
     return;
   }
-  while (frame.size() >= sizeof(record_header)) {
-    const auto header = read_from<record_header>(frame);
-    if (header.length() > frame.size() - sizeof header) [[unlikely]] {
-      break;
-    }
-    const bytes payload = frame.subspan(sizeof header, header.length());
-    const bool valid = header.kind() == record_kind::eager
-                           ? on_eager(from, key_of(from, header), payload)
-                           : on_record(from, header, payload);
-    if (!valid) [[unlikely]] {
-      break;
-    }
-    frame = frame.subspan(sizeof header + payload.size());
+  if (posted_.table().size() > receives_in_cache) [[unlikely]] {
+    prefetch_receives(from, frame);
   }
-  if (!frame.empty()) [[unlikely]] {
+  const bool valid = for_each_record(frame, [&](record_header header, bytes payload) {
+    return header.kind() == record_kind::eager ? on_eager(from, key_of(from, header), payload)
+                                               : on_record(from, header, payload);
+  });
+  if (!valid) [[unlikely]] {
     drop(from);
   }
+}
+
+// With many receives posted, each match misses the cache twice. This overlaps a frame's misses.
+void engine::prefetch_receives(const peer& from, bytes frame) const noexcept {
+  const match_index& table = posted_.table();
+  for_each_record(frame, [&](record_header header, bytes) {
+    table.prefetch_bucket(key_of(from, header));
+    return true;
+  });
+  for_each_record(frame, [&](record_header header, bytes) {
+    table.prefetch_entry(key_of(from, header));
+    return true;
+  });
 }
 
 }  // namespace cofab::detail

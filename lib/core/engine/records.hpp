@@ -3,6 +3,7 @@
 #include "fabric/link.hpp"
 
 #include <cstdint>
+#include <cstring>
 
 /// A frame is a run of records, each a header and then a payload, with no padding.
 namespace cofab::detail {
@@ -58,6 +59,27 @@ struct control_record {
   record_header header;
   control body;
 };
+
+template <class T>
+T read_from(fabric::bytes source) noexcept {
+  T value;
+  std::memcpy(&value, source.data(), sizeof value);
+  return value;
+}
+
+/// Calls `visit(header, payload)` while it returns true. Returns whether the whole frame was valid.
+template <class Visitor>
+[[gnu::always_inline]] inline bool for_each_record(fabric::bytes frame, Visitor visit) {
+  while (frame.size() >= sizeof(record_header)) {
+    const auto header = read_from<record_header>(frame);
+    frame = frame.subspan(sizeof header);
+    if (header.length() > frame.size() || !visit(header, frame.first(header.length()))) [[unlikely]] {
+      return false;
+    }
+    frame = frame.subspan(header.length());
+  }
+  return frame.empty();
+}
 
 /// What an eager message counts against its sender's credit.
 constexpr std::size_t credit_cost(std::size_t payload_size) noexcept { return payload_size + 64; }

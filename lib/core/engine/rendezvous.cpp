@@ -209,7 +209,7 @@ bool engine::on_withdraw(peer& from, transfer_id id) {
     op->set_error(errc::cancelled);
     complete(*op);
   } else if (take_unexpected(*op)) {
-    if (op->state == phase::done) {
+    if (op->finished()) {
       complete(*op);
     }
   } else if (can_be_matched(*op)) {
@@ -318,10 +318,12 @@ void engine::copy_next_piece() noexcept {
     outcome = other->out.link()->copier()->copy_piece(side, id, {out->op->data, out->length},
                                                       out->remote_address);
   }
+  copies_.pop_front();
   if (outcome == progress::more) {
+    // To the back, so that we do our own share of other messages before the peer's share of this.
+    copies_.push_back({other, id, side});
     return;
   }
-  copies_.pop_front();
 
   if (outcome == progress::finished && in != nullptr) {
     recv_state& op = *release_incoming(*other, id.index);

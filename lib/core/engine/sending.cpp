@@ -34,7 +34,7 @@ std::size_t largest_single_record(const fabric::link& link) noexcept {
       if (link.transmit(fabric::bytes_of(header), payload_of(op))) [[likely]] {
         to->credit -= cost;
         if (link.have_left(link.frames_sent())) {
-          op.state = phase::done;
+          op.finish();
           return true;
         }
         await_departure(*to, op);
@@ -60,7 +60,7 @@ bool engine::queue_send(send_state& op) noexcept {
   peer& to = contact(op.key.peer);
   if (to.gone) {
     blame(op, to);
-    op.state = phase::done;
+    op.finish();
     return true;
   }
   op.state = phase::queued;

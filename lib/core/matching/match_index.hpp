@@ -1,6 +1,7 @@
 #pragma once
 
 #include "core/matching/list.hpp"
+#include "sched/cpu.hpp"
 
 #include <vector>
 
@@ -11,6 +12,7 @@ namespace cofab::detail {
 class match_index {
  public:
   [[nodiscard]] bool empty() const noexcept { return keys_ == 0; }
+  [[nodiscard]] std::size_t size() const noexcept { return keys_; }
 
   /// The entry with this key that has the lowest `order`, or null.
   [[nodiscard]] match_link* first(const match_key& key) noexcept { return *find(key); }
@@ -35,12 +37,14 @@ class match_index {
   [[nodiscard]] std::vector<match_link*> entries() const;
 
   void prefetch_bucket(const match_key& key) const noexcept {
-    __builtin_prefetch(&buckets_[bucket_of(key)]);
+    prefetch(&buckets_[bucket_of(key)]);
   }
 
-  /// The first entry in the bucket of `key`, which is likely the one that `first` will find.
-  [[nodiscard]] const match_link* guess(const match_key& key) const noexcept {
-    return buckets_[bucket_of(key)];
+  /// Fetches the two lines of the entry that `first` will most likely find.
+  void prefetch_entry(const match_key& key) const noexcept {
+    const auto entry = reinterpret_cast<std::uintptr_t>(buckets_[bucket_of(key)]);
+    prefetch(reinterpret_cast<const void*>(entry + 16));
+    prefetch(reinterpret_cast<const void*>(entry + 80));
   }
 
  private:

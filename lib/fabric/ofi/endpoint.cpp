@@ -3,6 +3,7 @@
 #include "fabric/secret.hpp"
 
 #include <fmt/core.h>
+#include <poll.h>
 #include <rdma/fi_cm.h>
 
 namespace cofab::fabric::ofi {
@@ -13,6 +14,25 @@ handle<Object> open_object(std::string_view call, Open open) {
   Object* object = nullptr;
   check(open(&object), call);
   return handle<Object>(object);
+}
+
+/// The net provider never clears the signal that completions raise, so its FI_WAIT_FD is always
+/// readable. Its poll set keeps that signal apart from the sockets, and raising it shows which it is.
+std::vector<int> quiet_descriptors_of(fid_cq& queue) {
+  fi_cq_msg_entry none{};
+  fi_cq_sread(&queue, &none, 1, nullptr, 1);  // The set is filled in by the first wait.
+  std::array<pollfd, 8> members{};
+  fi_wait_pollfd set{0, members.size(), members.data()};
+  check(fi_control(&queue.fid, FI_GETWAIT, &set), "FI_GETWAIT");
+  check(fi_cq_signal(&queue), "fi_cq_signal");
+  std::vector<int> quiet;
+  for (pollfd& member : std::span(members).first(set.nfds)) {
+    if (poll(&member, 1, 0) == 0) {
+      quiet.push_back(member.fd);
+    }
+  }
+  // Fewer would be only the set's own signal.
+  return quiet.size() >= 2 ? quiet : std::vector<int>();
 }
 
 }  // namespace
@@ -41,16 +61,18 @@ void endpoint::open_queue() {
   fi_cq_attr attributes{};
   attributes.format = FI_CQ_FORMAT_MSG;
   attributes.size = info().tx_attr->size + info().rx_attr->size;
-  attributes.wait_obj = FI_WAIT_FD;
+  attributes.wait_obj = provider_.traits->wait;
   fid_cq* queue = nullptr;
-  if (provider_.traits->can_sleep && fi_cq_open(domain_.get(), &attributes, &queue, nullptr) == 0) {
-    queue_.reset(queue);
-    check(fi_control(&queue->fid, FI_GETWAIT, &wait_descriptor_), "FI_GETWAIT");
-    return;
+  if (fi_cq_open(domain_.get(), &attributes, &queue, nullptr) != 0) {
+    attributes.wait_obj = FI_WAIT_NONE;
+    check(fi_cq_open(domain_.get(), &attributes, &queue, nullptr), "fi_cq_open");
   }
-  attributes.wait_obj = FI_WAIT_NONE;
-  check(fi_cq_open(domain_.get(), &attributes, &queue, nullptr), "fi_cq_open");
   queue_.reset(queue);
+  if (attributes.wait_obj == FI_WAIT_FD) {
+    check(fi_control(&queue->fid, FI_GETWAIT, &wait_descriptors_.emplace_back()), "FI_GETWAIT");
+  } else if (attributes.wait_obj == FI_WAIT_POLLFD) {
+    wait_descriptors_ = quiet_descriptors_of(*queue);
+  }
 }
 
 offer endpoint::describe() const {

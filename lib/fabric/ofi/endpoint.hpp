@@ -34,10 +34,10 @@ class endpoint {
   registration register_local(bytes buffer);
   registration register_for_peers(bytes buffer, remote_region& region);
 
-  /// -1 if the provider has none that works.
-  [[nodiscard]] int wait_descriptor() const noexcept { return wait_descriptor_; }
+  /// One of these becomes readable when the provider has work. Some providers have none.
+  [[nodiscard]] const std::vector<int>& wait_descriptors() const noexcept { return wait_descriptors_; }
 
-  /// Whether it is safe to sleep on the wait descriptor now.
+  /// Whether it is safe to sleep on the wait descriptors now.
   [[nodiscard]] bool try_wait() const noexcept;
 
   /// Ends all operations. Buffers and registrations may be freed after this, and before the rest.
@@ -57,7 +57,7 @@ class endpoint {
   handle<fid_av> addresses_;
   handle<fid_cq> queue_;
   handle<fid_ep> endpoint_;
-  int wait_descriptor_ = -1;
+  std::vector<int> wait_descriptors_;
 };
 
 }  // namespace cofab::fabric::ofi

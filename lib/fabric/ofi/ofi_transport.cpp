@@ -25,7 +25,7 @@ ofi_transport::ofi_transport(const transport_host& host, reactor& events, provid
 }
 
 ofi_transport::~ofi_transport() {
-  wait_watch_.reset();
+  disarm();
   port_.close();
 }
 
@@ -127,14 +127,16 @@ std::chrono::nanoseconds ofi_transport::arm(std::chrono::nanoseconds idle) noexc
     return 0ns;
   }
   const auto back_off = std::clamp<std::chrono::nanoseconds>(idle / 8, 50us, 4ms);
-  if (port_.wait_descriptor() < 0) {
+  if (port_.wait_descriptors().empty()) {
     return back_off;
   }
   if (!port_.try_wait()) {
     return 0ns;
   }
   // Watched only while we sleep: otherwise every packet would pay for telling a second epoll set.
-  wait_watch_ = reactor_.watch(port_.wait_descriptor(), [] {});
+  for (const int descriptor : port_.wait_descriptors()) {
+    wait_watches_.push_back(reactor_.watch(descriptor, [] {}));
+  }
   const bool settled = unsettled_ == 0 && retrying_.empty() && unposted_receives_.empty();
   return settled ? std::chrono::nanoseconds::max() : back_off;
 }

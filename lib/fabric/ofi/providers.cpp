@@ -18,15 +18,15 @@ constexpr std::size_t stream_frame = 65536 + 64;
 
 /// In order of preference. The last entry stands for any other.
 constexpr std::array<provider_traits, 9> known_providers{{
-    {"efa", "RDMA hardware", true, true, true, 8192},
-    {"cxi", "RDMA hardware", true, true, false, 8192},
-    {"verbs;ofi_rxm", "RDMA hardware", true, true, true, 8192},
-    {"opx", "RDMA hardware", true, true, false, 8192},
-    {"tcp", "the fastest TCP provider", false, true, true, stream_frame},
-    {"net", "faster and far smaller than tcp;ofi_rxm", false, true, false, stream_frame},
-    {"tcp;ofi_rxm", "TCP, where nothing faster is found", false, true, true, 16000},
-    {"shm", "only by name: it takes over signals and may leave files", false, false, false, 4096},
-    {"", "only by name: cofab is not tested on it", false, false, false, 8192},
+    {"efa", "RDMA hardware", true, true, FI_WAIT_FD, 8192},
+    {"cxi", "RDMA hardware", true, true, FI_WAIT_NONE, 8192},
+    {"verbs;ofi_rxm", "RDMA hardware", true, true, FI_WAIT_FD, 8192},
+    {"opx", "RDMA hardware", true, true, FI_WAIT_NONE, 8192},
+    {"tcp", "the fastest TCP provider", false, true, FI_WAIT_FD, stream_frame},
+    {"net", "faster and far smaller than tcp;ofi_rxm", false, true, FI_WAIT_POLLFD, stream_frame},
+    {"tcp;ofi_rxm", "TCP, where nothing faster is found", false, true, FI_WAIT_FD, 16000},
+    {"shm", "only by name: it takes over signals and may leave files", false, false, FI_WAIT_NONE, 4096},
+    {"", "only by name: cofab is not tested on it", false, false, FI_WAIT_NONE, 8192},
 }};
 
 const provider_traits& traits_of(std::string_view name) {

@@ -3,6 +3,8 @@
 #include "fabric/network.hpp"
 #include "fabric/ofi/library.hpp"
 
+#include <rdma/fi_eq.h>
+
 #include <vector>
 
 namespace cofab::fabric {
@@ -14,8 +16,8 @@ struct provider_traits {
   bool hardware;
   /// Whether it may be chosen without being named.
   bool automatic;
-  /// Whether its wait descriptor, if it opens one, can be slept on.
-  bool can_sleep;
+  /// How to get a descriptor to sleep on, if it grants one.
+  fi_wait_obj wait;
   /// The largest send that completes without the receiver's help.
   std::size_t frame_limit;
 };

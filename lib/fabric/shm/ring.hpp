@@ -4,6 +4,7 @@
 #include "fabric/link.hpp"
 #include "fabric/shm/layout.hpp"
 
+#include "fabric/shm/store_policy.hpp"
 #include <algorithm>
 #include <bit>
 
@@ -60,6 +61,16 @@ class ring_writer : public ring_cursor {
     return true;
   }
 
+  /// While there is nothing else to do, fetches the lines that the next `size` bytes will fill.
+  void prepare_for(std::size_t size) noexcept {
+    const std::size_t end = size + 2 * line_size;
+    if (has_room(end, 1)) {
+      for (std::size_t offset = line_size; offset < end; offset += line_size) {
+        detail::prefetch_for_writing(memory_ + ((position_ + offset) & (capacity_ - 1)));
+      }
+    }
+  }
+
   /// The reader polls the first line, so that is written last and all at once.
   void write(frame_word word, bytes head, bytes body) noexcept {
     constexpr std::size_t first_line_room = line_size - sizeof(frame_word);
@@ -70,12 +81,27 @@ class ring_writer : public ring_cursor {
     advance(word.size);
     // Old payload must not pass for the next frame's word.
     store_word(word_at(next_), {});
-    copy_bytes(frame + head_first, head.subspan(head_first));
-    copy_bytes(frame + head.size() + body_first, body.subspan(body_first));
+    const auto write_rest = [&](bool bypass_cache) {
+      const auto copy = bypass_cache ? copy_past_cache : copy_bytes;
+      if (head_first != head.size()) {
+        copy(frame + head_first, head.subspan(head_first));
+      }
+      if (body_first != body.size()) {
+        copy(frame + head.size() + body_first, body.subspan(body_first));
+      }
+    };
+    if (word.size >= store_policy::smallest_frame) {
+      stores_.write(word.size, write_rest);
+    } else {
+      write_rest(false);
+    }
     copy_bytes(frame, head.first(head_first));
     copy_bytes(frame + head.size(), body.first(body_first));
     store_word(word_at(start), word);
   }
+
+ private:
+  store_policy stores_;
 };
 
 class ring_reader : public ring_cursor {
@@ -85,6 +111,14 @@ class ring_reader : public ring_cursor {
   /// Its size is 0 if no frame is there.
   [[nodiscard]] frame_word peek() const noexcept { return load_word(word_at(next_)); }
   [[nodiscard]] const std::byte* frame() const noexcept { return next_ + sizeof(frame_word); }
+
+  /// Overlaps the cache misses of a frame, which parsing would take one by one.
+  void prefetch(std::size_t size) const noexcept {
+    size = std::min<std::size_t>(size, 4096);
+    for (std::size_t offset = line_size; offset < size + sizeof(frame_word); offset += line_size) {
+      detail::prefetch(next_ + offset);
+    }
+  }
 
   /// Returns true if it told the writer of the room, which it does a quarter of a ring at a time.
   bool pop(std::size_t size) noexcept {

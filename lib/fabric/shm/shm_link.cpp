@@ -5,7 +5,10 @@
 namespace cofab::fabric {
 namespace {
 
-constexpr link_limits shm_limits{.frame = shm::frame_limit, .batch = 2048, .eager = 32768};
+/// Up to half a ring, two copies that overlap beat one by the kernel.
+link_limits limits_for(const shm_transport& owner) {
+  return {.frame = shm::frame_limit, .batch = 1024, .eager = owner.ring_capacity() / 2};
+}
 
 // Each side passes its doorbell first. The side that answers also passes the segment.
 const unique_fd& descriptor_at(std::span<const unique_fd> descriptors, std::size_t index) {
@@ -15,24 +18,22 @@ const unique_fd& descriptor_at(std::span<const unique_fd> descriptors, std::size
   return descriptors[index];
 }
 
-std::size_t ring_capacity_of(const mapping& segment) {
-  const std::size_t capacity = (segment.size() - shm::segment_size(0)) / 2;
-  if (segment.size() < shm::segment_size(shm_transport::smallest_ring) ||
-      !std::has_single_bit(capacity)) {
-    throw error(errc::handshake_refused, "the shared segment has an impossible size");
+std::size_t checked_capacity(const mapping& segment, std::size_t ring_capacity) {
+  if (segment.size() != shm::segment_size(ring_capacity)) {
+    throw error(errc::handshake_refused, "the shared segment has the wrong size");
   }
-  return capacity;
+  return ring_capacity;
 }
 
 }  // namespace
 
 shm_link::shm_link(shm_transport& owner, const link_terms& terms)
-    : transport_link(shm_limits),
+    : transport_link(limits_for(owner)),
       owner_(owner),
       peer_(terms.peer),
       side_(terms.dialled ? 1 : 0),
       segment_(descriptor_at(terms.dialled ? terms.their_descriptors : terms.our_descriptors, 1)),
-      ring_capacity_(ring_capacity_of(segment_)),
+      ring_capacity_(checked_capacity(segment_, owner.ring_capacity())),
       our_express_(header().express[side_]),
       their_express_(header().express[1 - side_]),
       peer_watching_(header().sides[1 - side_].watching),
@@ -73,6 +74,7 @@ bool shm_link::transmit(bytes head, bytes body) noexcept {
     express_free_ = false;
     owner_.turn_to(*this);
     in_dialogue_ = last_came_express_;
+    reply_timer_.on_request();
   } else if (outbound_.has_room(size, 1)) {
     outbound_.write({sent_, size, express_sent_, express_taken_}, head, body);
     in_dialogue_ = false;
@@ -81,6 +83,9 @@ bool shm_link::transmit(bytes head, bytes body) noexcept {
   }
   left_ = ++sent_;
   alert_peer();
+  if (size > shm::line_size && size < shm::store_policy::smallest_frame) {
+    expected_output_ = std::min<std::size_t>(expected_output_ + size, 4096);
+  }
   return true;
 }
 
@@ -91,6 +96,7 @@ void shm_link::receive_from_ring(shm::frame_word word, link_events& events) noex
     return;
   }
   in_dialogue_ = last_came_express_ = false;
+  inbound_.prefetch(word.size);
   accept(word);
   events.on_frame(peer_, {inbound_.frame(), word.size});
   if (inbound_.pop(word.size)) {

@@ -2,6 +2,7 @@
 
 #include "fabric/shm/doorbell.hpp"
 #include "fabric/shm/process_copier.hpp"
+#include "fabric/shm/reply_timer.hpp"
 #include "fabric/shm/ring.hpp"
 #include "fabric/transport.hpp"
 #include "sched/cpu.hpp"
@@ -28,13 +29,17 @@ class shm_link final : public transport_link {
   bool wind_down(bool complete) noexcept override;
 
   /// Delivers the next frame, if it is here.
-  bool receive(link_events& events) noexcept {
+  bool receive(link_events& events, bool waiting = false) noexcept {
     const shm::frame_word ring_word = inbound_.peek();
     if (ring_word.size != 0 && ring_word.sequence == received_) {
       receive_from_ring(ring_word, events);
       return true;
     }
-    if (in_dialogue_) {
+    if (expected_output_ != 0 && waiting) {
+      outbound_.prepare_for(std::exchange(expected_output_, 0));
+    }
+    if (in_dialogue_ && waiting) {
+      reply_timer_.before_look();
       // A plain load would share the line, and our reply would have to fetch it a second time.
       detail::prefetch_for_writing(&their_express_);
     }
@@ -92,9 +97,12 @@ class shm_link final : public transport_link {
   /// We have answered one express frame with another, and have not turned to another peer since.
   bool in_dialogue_ = false;
   bool watched_ = false;
+  shm::reply_timer reply_timer_;
   const std::atomic<bool>& peer_watching_;
   shm::ring_reader inbound_;
   shm::ring_writer outbound_;
+  /// What small frames we sent since the last wait, as a guess at what will follow it.
+  std::size_t expected_output_ = 0;
   std::uint32_t last_activity_ = 0;
 
   shm::doorbell peer_doorbell_;

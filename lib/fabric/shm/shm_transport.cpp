@@ -5,7 +5,8 @@
 namespace cofab::fabric {
 namespace {
 
-constexpr std::size_t largest_ring = 256 * 1024;
+constexpr std::size_t smallest_ring = 64 << 10;
+constexpr std::size_t largest_ring = 512 << 10;
 
 /// What the rings of a rank that talks to every other may add up to.
 constexpr std::size_t ring_budget = std::size_t{16} << 20;

@@ -8,8 +8,6 @@ namespace cofab::fabric {
 /// the others through its doorbell.
 class shm_transport final : public transport {
  public:
-  static constexpr std::size_t smallest_ring = 64 * 1024;
-
   shm_transport(const transport_host& host, std::size_t job_size);
 
   offer make_offer(peer_id peer, bool dialled, std::vector<unique_fd>& descriptors) override;
@@ -22,7 +20,7 @@ class shm_transport final : public transport {
       news = true;
     }
     for (shm_link* watched : watched_) {
-      if (watched->receive(events_)) {
+      if (watched->receive(events_, waiting)) {
         news = true;
         // Looking for a further frame costs a cache miss, which a waiting task should not pay.
         for (unsigned more = waiting ? 0 : frames_per_poll;
@@ -42,6 +40,7 @@ class shm_transport final : public transport {
 
   // For the links.
   [[nodiscard]] const transport_host& host() const noexcept { return host_; }
+  [[nodiscard]] std::size_t ring_capacity() const noexcept { return ring_capacity_; }
   void add(peer_id peer, shm_link& added);
   void remove(peer_id peer, shm_link& removed) noexcept;
 

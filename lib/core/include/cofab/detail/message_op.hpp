@@ -42,13 +42,15 @@ struct match_link : list_link {
 struct message_op : match_link, operation_base {
   enum class phase : unsigned char {
     fresh,
+    addressless,  // Not started, and with a bad rank or `no_peer`.
     queued,     // A send that awaits a link or room.
     posted,     // A receive that awaits a message,
     indexed,    // and the same once it is in the hash table.
     announced,  // Half of a rendezvous that the sender may still withdraw.
     committed,  // Data is moving.
     departing,  // Done but for its last frame leaving.
-    done,
+    succeeded,
+    failed,
     spent,
   };
 
@@ -71,8 +73,8 @@ struct message_op : match_link, operation_base {
       const member& target = comm.members[static_cast<unsigned>(other.rank)];
       key.peer = target.peer;
       key.context = receiving ? key.context : target.context | context_bits;
-    } else if (other.mode == addressing::rank) {
-      error = errc::invalid_argument;
+    } else if (other.mode != addressing::any_source) {
+      state = phase::addressless;
       size = static_cast<std::size_t>(comm.size);
     }
   }
@@ -88,12 +90,15 @@ struct message_op : match_link, operation_base {
     rank = other.rank;
     what = other.what;
     mode = other.mode;
-    error = other.error;
-    state = std::exchange(other.state, phase::spent) == phase::fresh ? phase::fresh : phase::spent;
+    state = other.state <= phase::addressless ? other.state : phase::spent;
+    other.state = phase::spent;
     return *this;
   }
 
-  [[nodiscard]] bool failed() const noexcept { return state != phase::done || error != errc{}; }
+  [[nodiscard]] bool failed() const noexcept { return state != phase::succeeded; }
+  [[nodiscard]] bool finished() const noexcept { return state >= phase::succeeded; }
+
+  void finish() noexcept { state = error == errc{} ? phase::succeeded : phase::failed; }
 
   /// Marks the result as taken, or throws it.
   void settle() {
@@ -107,8 +112,7 @@ struct message_op : match_link, operation_base {
 
   /// Returns false if there is nothing for the engine to do: misuse, or `no_peer`.
   bool ready_to_start(waiter& notified, const worker& here) noexcept {
-    if (state != phase::fresh || error != errc{} || mode == addressing::no_peer ||
-        home != &here.owner()) [[unlikely]] {
+    if (state != phase::fresh || home != &here.owner()) [[unlikely]] {
       finish_without_starting(here.owner());
       return false;
     }
