@@ -32,6 +32,18 @@ class engine final : public driver, fabric::link_events {
   // As in the operation protocol.
   bool start(send_state& op, worker& here) noexcept;
   bool start(recv_state& op, worker& here) noexcept;
+  template <class Op>
+  batch_start start_all(std::span<Op> ops, waiter& notified, worker& here) noexcept {
+    batch_start started;
+    for (Op& op : ops) {
+      if (op.ready_to_start(notified, here) && !start(op, here)) [[likely]] {
+        ++started.running;
+      } else if (op.failed() && started.first_failure == nullptr) {
+        started.first_failure = &op;
+      }
+    }
+    return started;
+  }
   void cancel(send_state& op, worker& here) noexcept;
   void cancel(recv_state& op, worker& here) noexcept;
 

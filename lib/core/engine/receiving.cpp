@@ -247,3 +247,9 @@ void engine::prefetch_receives(const peer& from, bytes frame) const noexcept {
 }
 
 }  // namespace cofab::detail
+
+cofab::detail::batch_start cofab::recv_op::start_all(std::span<recv_op> ops,
+                                                     detail::waiter& notified,
+                                                     detail::worker& here) noexcept {
+  return detail::engine::of(here).start_all(ops, notified, here);
+}

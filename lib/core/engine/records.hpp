@@ -73,7 +73,8 @@ template <class Visitor>
   while (frame.size() >= sizeof(record_header)) {
     const auto header = read_from<record_header>(frame);
     frame = frame.subspan(sizeof header);
-    if (header.length() > frame.size() || !visit(header, frame.first(header.length()))) [[unlikely]] {
+    if (header.length() > frame.size() || !visit(header, frame.first(header.length())))
+        [[unlikely]] {
       return false;
     }
     frame = frame.subspan(header.length());

@@ -180,3 +180,9 @@ bool engine::finish_departed(peer& to) noexcept {
 }
 
 }  // namespace cofab::detail
+
+cofab::detail::batch_start cofab::send_op::start_all(std::span<send_op> ops,
+                                                     detail::waiter& notified,
+                                                     detail::worker& here) noexcept {
+  return detail::engine::of(here).start_all(ops, notified, here);
+}

@@ -17,7 +17,8 @@ handle<Object> open_object(std::string_view call, Open open) {
 }
 
 /// The net provider never clears the signal that completions raise, so its FI_WAIT_FD is always
-/// readable. Its poll set keeps that signal apart from the sockets, and raising it shows which it is.
+/// readable. Its poll set keeps that signal apart from the sockets, and raising it shows which it
+/// is.
 std::vector<int> quiet_descriptors_of(fid_cq& queue) {
   fi_cq_msg_entry none{};
   fi_cq_sread(&queue, &none, 1, nullptr, 1);  // The set is filled in by the first wait.

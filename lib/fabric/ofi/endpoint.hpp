@@ -35,7 +35,9 @@ class endpoint {
   registration register_for_peers(bytes buffer, remote_region& region);
 
   /// One of these becomes readable when the provider has work. Some providers have none.
-  [[nodiscard]] const std::vector<int>& wait_descriptors() const noexcept { return wait_descriptors_; }
+  [[nodiscard]] const std::vector<int>& wait_descriptors() const noexcept {
+    return wait_descriptors_;
+  }
 
   /// Whether it is safe to sleep on the wait descriptors now.
   [[nodiscard]] bool try_wait() const noexcept;

@@ -28,6 +28,12 @@ link_limits limits_for(const ofi_transport& owner) {
 }
 
 struct registered_exposure final : exposure {
+  explicit registered_exposure(ofi_transport& transport) : owner(transport) {
+    owner.count_unsettled(1);
+  }
+  ~registered_exposure() override { owner.count_unsettled(-1); }
+
+  ofi_transport& owner;
   ofi::registration memory;
 };
 
@@ -85,7 +91,7 @@ bool ofi_link::transmit(bytes head, bytes body) noexcept {
 }
 
 std::unique_ptr<exposure> ofi_link::expose(std::span<std::byte> buffer) try {
-  auto exposed = std::make_unique<registered_exposure>();
+  auto exposed = std::make_unique<registered_exposure>(owner_);
   exposed->memory = owner_.port().register_for_peers(buffer, exposed->region);
   return exposed;
 } catch (const error&) {

@@ -123,7 +123,8 @@ void ofi_transport::post_receives() noexcept {
 }
 
 std::chrono::nanoseconds ofi_transport::arm(std::chrono::nanoseconds idle) noexcept {
-  if (poll()) {
+  // A large transfer is silent until it ends, and waking us for each packet would slow its sender.
+  if (poll() || (unsettled_ != 0 && idle < 2ms)) {
     return 0ns;
   }
   const auto back_off = std::clamp<std::chrono::nanoseconds>(idle / 8, 50us, 4ms);

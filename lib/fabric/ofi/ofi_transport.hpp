@@ -32,7 +32,7 @@ class ofi_transport final : public transport {
   void remove(peer_id peer, ofi_link& removed) noexcept;
   void retry_soon(ofi_link& blocked) { retrying_.push_back(&blocked); }
 
-  /// Counts the operations and connections that may need the provider's timers to finish.
+  /// Counts the operations and connections that are under way.
   void count_unsettled(int change) noexcept { unsettled_ += change; }
 
  private:

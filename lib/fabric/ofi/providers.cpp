@@ -25,7 +25,8 @@ constexpr std::array<provider_traits, 9> known_providers{{
     {"tcp", "the fastest TCP provider", false, true, FI_WAIT_FD, stream_frame},
     {"net", "faster and far smaller than tcp;ofi_rxm", false, true, FI_WAIT_POLLFD, stream_frame},
     {"tcp;ofi_rxm", "TCP, where nothing faster is found", false, true, FI_WAIT_FD, 16000},
-    {"shm", "only by name: it takes over signals and may leave files", false, false, FI_WAIT_NONE, 4096},
+    {"shm", "only by name: it takes over signals and may leave files", false, false, FI_WAIT_NONE,
+     4096},
     {"", "only by name: cofab is not tested on it", false, false, FI_WAIT_NONE, 8192},
 }};
 

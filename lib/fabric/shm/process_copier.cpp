@@ -93,9 +93,13 @@ shared_copier::progress process_copier::copy_piece(role side, transfer_id id,
 }
 
 bool process_copier::copy(role side, std::span<std::byte> local, std::uint64_t remote) noexcept {
-  // The number of a process that has exited may have passed to another.
-  if (peer_.peer_has_exited()) {
-    return false;
+  // The number of a process that has exited passes to another, but only after all others are used.
+  if (const auto now = std::chrono::steady_clock::now();
+      now - seen_alive_ > std::chrono::milliseconds(1)) {
+    if (peer_.peer_has_exited()) {
+      return false;
+    }
+    seen_alive_ = now;
   }
   const iovec here{local.data(), local.size()};
   const iovec there{reinterpret_cast<void*>(remote), local.size()};

@@ -27,6 +27,7 @@ class process_copier final : public shared_copier {
   std::span<copy_slot> theirs_;
   const channel& peer_;
   bool permitted_;
+  std::chrono::steady_clock::time_point seen_alive_;
 };
 
 }  // namespace cofab::fabric::shm

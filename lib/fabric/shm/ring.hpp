@@ -4,9 +4,9 @@
 #include "fabric/link.hpp"
 #include "fabric/shm/layout.hpp"
 
-#include "fabric/shm/store_policy.hpp"
 #include <algorithm>
 #include <bit>
+#include "fabric/shm/store_policy.hpp"
 
 namespace cofab::fabric::shm {
 

@@ -55,6 +55,9 @@ class [[nodiscard("a send does nothing until it is awaited")]] send_op : public 
  public:
   using send_state::send_state;
   void take() { settle(); }
+
+  static detail::batch_start start_all(std::span<send_op> ops, detail::waiter& notified,
+                                       detail::worker& here) noexcept;
 };
 
 /// A receive into the caller's buffer. It starts when it is awaited, and may be moved until then.
@@ -63,6 +66,9 @@ class [[nodiscard("a receive does nothing until it is awaited")]] recv_op
  public:
   using recv_state::recv_state;
   status take() { return take_status(); }
+
+  static detail::batch_start start_all(std::span<recv_op> ops, detail::waiter& notified,
+                                       detail::worker& here) noexcept;
 };
 
 /// A receive of a message of any size.

@@ -66,7 +66,8 @@ class [[nodiscard("when_all does nothing until it is awaited")]] all_op final
 template <class Range>
 class [[nodiscard("when_all does nothing until it is awaited")]] all_of_range_op final
     : public join {
-  using child_result = result_of<std::ranges::range_value_t<Range>>;
+  using child_type = std::ranges::range_value_t<Range>;
+  using child_result = result_of<child_type>;
 
  public:
   explicit all_of_range_op(Range&& children) : children_(std::forward<Range>(children)) {}
@@ -102,11 +103,15 @@ class [[nodiscard("when_all does nothing until it is awaited")]] all_of_range_op
   };
 
   std::size_t start_children(worker& here) noexcept final {
-    std::size_t running = 0;
-    for (auto& child : children_) {
-      running += start_child(child, here);
+    if constexpr (std::ranges::contiguous_range<Range> && batchable<child_type>) {
+      return start_batch(std::span(children_), here);
+    } else {
+      std::size_t running = 0;
+      for (auto& child : children_) {
+        running += start_child(child, here);
+      }
+      return running;
     }
-    return running;
   }
 
   void cancel_children(worker& here) noexcept final {

@@ -43,12 +43,12 @@ struct message_op : match_link, operation_base {
   enum class phase : unsigned char {
     fresh,
     addressless,  // Not started, and with a bad rank or `no_peer`.
-    queued,     // A send that awaits a link or room.
-    posted,     // A receive that awaits a message,
-    indexed,    // and the same once it is in the hash table.
-    announced,  // Half of a rendezvous that the sender may still withdraw.
-    committed,  // Data is moving.
-    departing,  // Done but for its last frame leaving.
+    queued,       // A send that awaits a link or room.
+    posted,       // A receive that awaits a message,
+    indexed,      // and the same once it is in the hash table.
+    announced,    // Half of a rendezvous that the sender may still withdraw.
+    committed,    // Data is moving.
+    departing,    // Done but for its last frame leaving.
     succeeded,
     failed,
     spent,

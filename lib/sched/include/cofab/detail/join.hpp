@@ -36,6 +36,15 @@ class join : public operation_base, waiter, job {
     return 0;
   }
 
+  template <batchable Op, std::size_t Extent>
+  std::size_t start_batch(std::span<Op, Extent> children, worker& here) noexcept {
+    const batch_start started = Op::start_all(children, *this, here);
+    if (started.first_failure != nullptr) [[unlikely]] {
+      note_failure(*started.first_failure);
+    }
+    return started.running;
+  }
+
   /// Throws the failure of `child` if that was the first.
   template <operation Op>
   void throw_if_first_failure(Op& child) {

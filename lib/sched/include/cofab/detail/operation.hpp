@@ -1,6 +1,7 @@
 #pragma once
 
 #include <concepts>
+#include <span>
 #include <type_traits>
 #include <utility>
 #include <variant>
@@ -42,6 +43,18 @@ concept operation = std::derived_from<std::remove_cvref_t<Op>, operation_base> &
                       { op.failed() } -> std::same_as<bool>;
                       op.take();
                     };
+
+struct batch_start {
+  std::size_t running = 0;
+  /// Among those that finished at once.
+  const operation_base* first_failure = nullptr;
+};
+
+/// An operation of which many start faster together than one by one.
+template <class Op>
+concept batchable = requires(std::span<Op> ops, waiter& parent, worker& here) {
+  { Op::start_all(ops, parent, here) } -> std::same_as<batch_start>;
+};
 
 template <class Op>
 using result_of = decltype(std::declval<Op&>().take());
