@@ -50,23 +50,23 @@ comm::comm() noexcept {
 }
 
 std::string comm::transport(int peer) const {
-  const detail::worker* here = detail::current_worker();
+  detail::worker* const here = detail::current_worker();
   if (here == nullptr || &here->owner() != state_->home || peer < 0 || peer >= size()) {
     throw error(errc::invalid_argument, "transport needs a rank, and to be called from a task",
                 peer);
   }
   return detail::engine::of(*here).describe_link(
-      state_->members[static_cast<std::size_t>(peer)].peer);
+      state_->members[static_cast<std::size_t>(peer)].peer, *here);
 }
 
 task<> comm::barrier(location where) const {
-  return allgather_on(state_, collective_kind::barrier, {}, {}, where);
+  return allgather_on(state_, collective_kind::barrier, {}, {}, where).in_order();
 }
 
 task<> comm::allgather_bytes(detail::input in, std::span<std::byte> out, location where) const {
-  return allgather_on(state_, collective_kind::allgather, std::move(in), out, where);
+  return allgather_on(state_, collective_kind::allgather, std::move(in), out, where).in_order();
 }
 
-task<comm> comm::dup(location where) const { return duplicate(state_, where); }
+task<comm> comm::dup(location where) const { return duplicate(state_, where).in_order(); }
 
 }  // namespace cofab

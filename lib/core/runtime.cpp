@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <cstdio>
 
 namespace cofab {
@@ -22,7 +23,8 @@ constexpr detail::duration patience_after_failure = 1s;
 task<> leave_job(detail::engine& messaging, detail::duration patience) {
   messaging.leave(*detail::current_worker());
   const detail::duration start = messaging.now();
-  for (detail::duration waited{}; !messaging.has_left() && waited < patience;
+  for (detail::duration waited{};
+       !messaging.has_left(*detail::current_worker()) && waited < patience;
        waited = messaging.now() - start) {
     co_await sleep_for(std::clamp<detail::duration>(waited / 4, 20us, 20ms));
   }
@@ -32,12 +34,14 @@ task<> leave_job(detail::engine& messaging, detail::duration patience) {
 
 struct runtime::parts {
   explicit parts(const options& valid)
-      : network(fabric::join_job(detail::network_settings_of(valid))), messaging(*network) {}
+      : network(fabric::join_job(detail::network_settings_of(valid))),
+        messaging(*network),
+        scheduler(messaging, static_cast<std::size_t>(valid.workers)) {}
 
   // The engine holds registrations with the network, so it goes first.
   std::unique_ptr<fabric::network> network;
   detail::engine messaging;
-  detail::executor scheduler{messaging};
+  detail::executor scheduler;
   comm world;
   pid_t process = getpid();
   detail::duration patience = detail::duration::max();
@@ -59,8 +63,8 @@ runtime::runtime(const options& settings)
 runtime::~runtime() {
   // A forked child shares the parent's sockets, and a task that calls exit cannot wait.
   if (parts_->process != getpid() || detail::current_worker() != nullptr) {
-    static auto& kept = *new std::vector<std::shared_ptr<parts>>;
-    kept.push_back(std::move(parts_));
+    alignas(std::shared_ptr<parts>) static std::array<std::byte, sizeof parts_> never_destroyed;
+    new (never_destroyed.data()) std::shared_ptr<parts>(std::move(parts_));
     return;
   }
   block_on(leave_job(parts_->messaging, parts_->patience));
@@ -69,6 +73,10 @@ runtime::~runtime() {
 comm runtime::world() const noexcept { return parts_->world; }
 
 detail::executor& runtime::executor() const noexcept { return parts_->scheduler; }
+
+std::shared_ptr<detail::executor> runtime::share_executor() const noexcept {
+  return {parts_, &parts_->scheduler};
+}
 
 int detail::run_application(const options* settings, const application& app) noexcept {
   std::optional<runtime> job;

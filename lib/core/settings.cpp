@@ -29,9 +29,6 @@ options validated(options given) {
                 fmt::format("options.workers is {}, but must be from 1 to {}", given.workers,
                             most_workers));
   }
-  if (given.workers > 1) {
-    throw error(errc::unsupported, "options.workers (COFAB_WORKERS): only 1 is supported");
-  }
   if (given.peer_timeout <= 0s) {
     throw error(errc::invalid_argument, "options.peer_timeout must be positive");
   }

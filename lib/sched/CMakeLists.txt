@@ -1,9 +1,15 @@
 cofab_layer(sched
+  background.cpp
   block_cache.cpp
   error.cpp
   executor.cpp
   join.cpp
+  role.cpp
+  scope.cpp
   sleeper.cpp
+  stealing.cpp
   strand.cpp
-  timer_queue.cpp)
+  timer_queue.cpp
+  wait_list.cpp
+  worker.cpp)
 target_link_libraries(cofab_sched PUBLIC Threads::Threads PRIVATE PkgConfig::cofab_liburing)

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <thread>
 
 namespace cofab::detail {
 
@@ -21,6 +22,18 @@ inline void full_fence() noexcept {
 #else
   std::atomic_thread_fence(std::memory_order_seq_cst);
 #endif
+}
+
+/// For waits that are short unless the other thread has lost its core.
+template <class Condition>
+void spin_until(Condition satisfied) noexcept {
+  for (unsigned spins = 0; !satisfied(); ++spins) {
+    if (spins < 64) {
+      spin_pause();
+    } else {
+      std::this_thread::yield();
+    }
+  }
 }
 
 /// Spends about `cycles` cycles without touching memory.

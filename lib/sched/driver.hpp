@@ -7,6 +7,7 @@
 namespace cofab::detail {
 
 /// An executor's whole view of the outside world: communication and the clock.
+/// Several workers may call it at once.
 class driver {
  public:
   static constexpr std::chrono::nanoseconds for_ever = std::chrono::nanoseconds::max();

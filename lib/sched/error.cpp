@@ -1,6 +1,7 @@
 #include <cofab/error.hpp>
 #include <cofab/result.hpp>
 #include <cofab/task.hpp>
+#include <cofab/when_any.hpp>
 
 namespace cofab {
 namespace {
@@ -59,6 +60,18 @@ void throw_cancelled() { throw error(errc::cancelled, "wait in a cancelled task"
 
 void throw_spent_task() {
   throw error(errc::invalid_argument, "this task is empty, or has been awaited before");
+}
+
+void rethrow_as_timeout() {
+  try {
+    throw;
+  } catch (const error& cause) {
+    if (cause.code() != errc::cancelled) {
+      throw;
+    }
+    const std::string_view text = cause.what();
+    throw error(errc::timed_out, std::string(text.substr(0, text.rfind(": "))), cause.peer());
+  }
 }
 
 outcome::outcome(std::exception_ptr failure) : exception_(std::move(failure)) {

@@ -2,19 +2,15 @@
 
 #include "sched/cpu.hpp"
 
-#include <cofab/detail/blocking_call.hpp>
-#include <cofab/detail/foreign.hpp>
-#include <cofab/error.hpp>
-
 #include <algorithm>
-#include <thread>
 
 namespace cofab::detail {
 namespace {
 
 using namespace std::chrono_literals;
+constexpr auto relaxed = std::memory_order_relaxed;
 
-constexpr unsigned longest_stride = 16;
+constexpr unsigned longest_stride = 32;
 constexpr duration slow_stride = 50us;
 constexpr duration event_check_interval = 100us;
 
@@ -25,180 +21,240 @@ constexpr duration awake_time = 250us;
 /// A `sched_yield` that takes this long has run another thread.
 constexpr duration crowded_yield = 2us;
 
-thread_local worker* acting_as = nullptr;
+/// How long a guest may keep its own loop waiting.
+constexpr duration guest_slice = 50us;
 
 }  // namespace
 
-worker* current_worker() noexcept { return acting_as; }
-
-void worker::flush_driver() noexcept {
-  flush_wanted_ = false;
-  owner_.outside().flush(*this);
+executor::executor(driver& outside, std::size_t workers)
+    : driver_(outside),
+      threaded_(workers > 1),
+      first_(*seats_.emplace_back(std::make_unique<seat>(*this, threaded_))) {
+  while (seats_.size() < workers) {
+    seats_.push_back(std::make_unique<seat>(*this, threaded_));
+  }
+  try {
+    start_threads();
+  } catch (...) {
+    stop_threads();
+    throw;
+  }
 }
 
+executor::~executor() { stop_threads(); }
+
 void executor::post(job& item) noexcept {
+  // All under the lock, since the executor may be gone as soon as the job has run.
   const std::lock_guard lock(mutex_);
   inbox_.push(item);
-  inbox_filled_.store(true, std::memory_order_relaxed);
-  if (std::exchange(asleep_, false)) {
+  inbox_filled_.store(true);
+  wake_sleeper();
+}
+
+void executor::add_timer(sleep_op& timer) noexcept {
+  if (timers_.add(timer, driver_.now())) {
+    wake_sleeper();
+  }
+}
+
+void executor::wake_sleeper() noexcept {
+  if (asleep_.load() && asleep_.exchange(false)) {
     driver_.wake();
   }
 }
 
-void executor::run(job& first, const bool& done) {
-  if (acting_as != nullptr) {
-    throw_error(errc::invalid_argument, "block_on was called inside a task: use co_await there");
-  }
-  post(first);
-  std::unique_lock lock(mutex_);
-  changed_.wait(lock, [&] { return done || !role_taken_; });
-  if (done) {
-    return;
-  }
-  role_taken_ = true;
-  acting_as = &worker_;
-  lock.unlock();
-  work_until(done);
-  lock.lock();
-  role_taken_ = false;
-  acting_as = nullptr;
-  changed_.notify_all();
-}
-
-void executor::finish(bool& done) noexcept {
-  const std::lock_guard lock(mutex_);
-  done = true;
-  changed_.notify_all();
-}
-
-void executor::work_until(const bool& done) noexcept {
-  while (!done) {
-    if (--turns_to_tick_ == 0) {
-      const duration now = driver_.now();
-      stride_ = now - last_tick_ > slow_stride ? 1 : std::min(stride_ * 2, longest_stride);
-      turns_to_tick_ = stride_;
-      tick(now);
-    }
-    if (worker_.busy()) {
-      poll(false);
-    } else {
-      wait_for_work();
-    }
-    worker_.turn_ = worker_.ready_.take_all();
-    while (job* item = worker_.turn_) {
-      worker_.turn_ = item->next;
-      item->run(*item, worker_);
-    }
-    worker_.flush();
-  }
-}
-
-inline bool executor::poll(bool waiting) noexcept {
-  if (inbox_filled_.load(std::memory_order_relaxed)) [[unlikely]] {
-    const std::lock_guard lock(mutex_);
-    inbox_filled_.store(false, std::memory_order_relaxed);
-    for (job* item = inbox_.take_all(); item != nullptr;) {
-      worker_.schedule(*std::exchange(item, item->next));
+[[gnu::always_inline]] inline bool executor::poll(seat& self, bool waiting) noexcept {
+  if (inbox_filled_.load(relaxed)) [[unlikely]] {
+    take_inbox(self);
+    if (waiting) {
+      return true;
     }
   }
-  return driver_.poll(worker_, waiting);
+  return driver_.poll(self, waiting);
 }
 
-bool executor::tick(duration now) noexcept {
-  last_tick_ = now;
-  if (!timers_.empty()) {
-    timers_.expire(now, worker_);
+[[gnu::always_inline]] inline void executor::end_turn(seat& self) noexcept {
+  const bool due = --self.turns_to_tick == 0;
+  if (due) {
+    const duration now = driver_.now();
+    self.stride =
+        now - self.last_tick > slow_stride ? 1 : std::min(self.stride * 2, longest_stride);
+    self.turns_to_tick = self.stride;
+    tick(self, now);
   }
-  if (now - last_event_check_ < event_check_interval) {
-    return false;
+  // Busy workers that polled after every turn would fight over the driver.
+  if (self.busy() && (!threaded_ || (due && attendant_.load(relaxed) == nullptr))) {
+    poll(self, false);
   }
-  last_event_check_ = now;
-  return driver_.check_events(worker_);
 }
 
-inline void executor::wait_for_work() noexcept {
-  bool progressed = true;
-  duration idle_since{};
+[[gnu::always_inline]] inline void executor::run_turn(seat& self) noexcept {
+  self.turns.store(self.turns.load(relaxed) + 1, relaxed);
+  self.progressed = true;
+  for (std::size_t count = self.ready_.size(); count != 0; --count) {
+    if (job* const item = self.pop()) {
+      item->run(*item, self);
+    }
+  }
+  self.flush();
+  end_turn(self);
+}
+
+/// Polls, and in time sleeps, until there is work or `stop` is set. Returns false if it gave up
+/// first: it was dismissed, or `manner` does not let it wait any longer.
+[[gnu::always_inline]] inline bool executor::poll_for_work(seat& self, const flag& stop,
+                                                           idling manner) noexcept {
+  const auto satisfied = [&] { return self.busy() || stop.load(std::memory_order_acquire); };
   while (true) {
-    for (unsigned polls = crowded_ ? 1 : polls_per_clock_reading; polls != 0; --polls) {
-      const bool news = poll(true);
-      if (worker_.busy()) {
-        return;
+    for (unsigned polls = self.crowded ? 1 : polls_per_clock_reading; polls != 0; --polls) {
+      const bool news = poll(self, true);
+      self.progressed |= news;
+      if (satisfied()) {
+        return true;
+      }
+      if (threaded_ && attendant_.load(relaxed) != &self) {
+        return false;
       }
       if (news) {
-        progressed = true;
         break;
       }
       spin_pause();
     }
-    const duration now = driver_.now();
-    if (tick(now) || progressed) {
-      progressed = false;
-      idle_since = now;
+    if (!pass_time(self, stop, manner)) {
+      return false;
     }
-    if (worker_.busy()) {
+    if (satisfied()) {
+      return true;
+    }
+  }
+}
+
+bool executor::attend(seat& self, const flag& stop) noexcept {
+  return poll_for_work(self, stop, idling::may_block);
+}
+
+bool executor::pass_time(seat& self, const flag& stop, idling manner) noexcept {
+  const duration now = driver_.now();
+  if (tick(self, now) || std::exchange(self.progressed, false)) {
+    self.idle_since = now;
+  }
+  if (self.busy() || stop.load() || (threaded_ && steal(self, now))) {
+    return true;
+  }
+  if (manner == idling::never_block) {
+    return false;
+  }
+  const duration idle = now - self.idle_since;
+  if (idle > awake_time && begin_sleep()) {
+    if (const duration limit = arm(self, stop, idle); limit > duration::zero()) {
+      sleeper_.sleep(driver_.descriptor(), limit);
+    }
+    end_sleep(self);
+    if (threaded_ && !self.busy()) {
+      look_twice(self);
+    }
+  } else if (self.crowded || idle > spin_time) {
+    if (manner == idling::may_step_aside && awake_callers_.load(relaxed) > 1) {
+      return false;
+    }
+    self.crowded = give_way();
+  }
+  return true;
+}
+
+bool executor::give_way() noexcept {
+  const duration before = driver_.now();
+  std::this_thread::yield();
+  return driver_.now() - before > crowded_yield;
+}
+
+void executor::work(seat& self, const flag& stop, idling manner) noexcept {
+  while (!stop.load(std::memory_order_acquire)) {
+    if (self.busy()) {
+      run_turn(self);
+    } else if (threaded_) {
+      find_work(self, stop);
+    } else if (!poll_for_work(self, stop, manner)) {
       return;
     }
-    const duration idle = now - idle_since;
-    if (idle > awake_time) {
-      sleep(idle);
-      progressed = driver_.check_events(worker_);
-    } else if (crowded_ || idle > spin_time) {
-      std::this_thread::yield();
-      crowded_ = driver_.now() - now > crowded_yield;
+  }
+}
+
+guest::advice executor::work_for_guest(const flag& interrupt) noexcept {
+  const duration start = first_.last_tick;
+  while (!interrupt.load(std::memory_order_acquire) && first_.last_tick - start < guest_slice) {
+    if (first_.busy()) {
+      run_turn(first_);
+      continue;
     }
+    if (poll_for_work(first_, interrupt, idling::never_block)) {
+      continue;
+    }
+    const duration idle = first_.last_tick - first_.idle_since;
+    if (idle > awake_time && begin_sleep()) {
+      if (const duration limit = arm(first_, interrupt, idle); limit > duration::zero()) {
+        return {limit, driver_.descriptor()};
+      }
+      end_sleep(first_);
+    } else if (first_.crowded || idle > spin_time) {
+      first_.crowded = give_way();
+    }
+    break;
+  }
+  return {};
+}
+
+void executor::take_inbox(seat& self) noexcept {
+  const std::lock_guard lock(mutex_);
+  inbox_filled_.store(false, relaxed);
+  while (job* const item = inbox_.pop()) {
+    self.schedule(*item);
   }
 }
 
-void executor::sleep(duration idle) noexcept {
-  const duration limit =
-      std::min(driver_.arm(worker_, idle),
-               timers_.empty() ? driver::for_ever : timers_.next_deadline() - driver_.now());
-  std::unique_lock lock(mutex_);
-  if (limit > duration::zero() && !worker_.busy() && inbox_.empty()) {
-    asleep_ = true;
-    lock.unlock();
-    sleeper_.sleep(driver_.descriptor(), limit);
-    lock.lock();
-    asleep_ = false;
+bool executor::tick(seat& self, duration now) noexcept {
+  self.last_tick = now;
+  if (timers_.next_deadline() <= now) {
+    timers_.expire(now, self);
   }
-  lock.unlock();
-  driver_.disarm(worker_);
+  if (inbox_filled_.load(relaxed)) {
+    take_inbox(self);
+  }
+  const seat* const attendant = attendant_.load(relaxed);
+  if (now - last_event_check_.load(relaxed) < event_check_interval ||
+      (attendant != nullptr && attendant != &self)) {
+    return false;
+  }
+  last_event_check_.store(now, relaxed);
+  return driver_.check_events(self);
 }
 
-void run_to_completion(executor& owner, void* op, bool (*start)(void*, waiter&, worker&) noexcept) {
-  struct call : job, waiter {
-    void* op;
-    decltype(start) start_op;
-    bool done = false;
-  };
-  call self{{[](job& base, worker& here) noexcept {
-              auto& started = static_cast<call&>(base);
-              if (started.start_op(started.op, started, here)) {
-                started.notify(here);
-              }
-            }},
-            {[](waiter& base, worker& here, const operation_base*) noexcept {
-              // By way of the queue, since the caller destroys the operation as soon as it hears.
-              auto& finished = static_cast<call&>(base);
-              finished.run = [](job& item, worker& later) noexcept {
-                later.owner().finish(static_cast<call&>(item).done);
-              };
-              here.schedule(finished);
-            }},
-            op,
-            start};
-  owner.run(self, self.done);
+/// Returns false if a dismissed attendant has not got up yet.
+bool executor::begin_sleep() noexcept {
+  if (armed_.exchange(true)) {
+    return false;
+  }
+  asleep_.store(true);
+  return true;
 }
 
-void remote_completion::complete(const operation_base* failed) noexcept {
-  failed_ = failed;
-  owner_->post(*this);
+// Whoever changes one of these conditions looks at `asleep_` afterwards.
+duration executor::arm(seat& self, const flag& stop, duration idle) noexcept {
+  duration limit = driver_.arm(self, idle);
+  if (const duration deadline = timers_.next_deadline(); deadline != duration::max()) {
+    limit = std::min(limit, deadline - driver_.now());
+  }
+  if (threaded_) {
+    limit = std::min(limit, attendant_.load() == &self ? watch_interval(self, idle) : 0ns);
+  }
+  return self.busy() || inbox_filled_.load() || stop.load() ? 0ns : limit;
 }
 
-void remote_completion::deliver(job& base, worker& here) noexcept {
-  auto& self = static_cast<remote_completion&>(base);
-  self.parent_->notify(here, self.failed_);
+void executor::end_sleep(seat& self) noexcept {
+  asleep_.store(false);
+  driver_.disarm(self);
+  self.progressed |= driver_.check_events(self);
+  armed_.store(false);
 }
 
 }  // namespace cofab::detail

@@ -4,57 +4,175 @@
 #include "sched/sleeper.hpp"
 #include "sched/timer_queue.hpp"
 
+#include <cofab/detail/guest.hpp>
 #include <cofab/detail/worker.hpp>
 
 #include <atomic>
 #include <condition_variable>
+#include <memory>
 #include <mutex>
+#include <thread>
+#include <vector>
 
 namespace cofab::detail {
 
-/// Runs jobs, timers and the driver on one worker, and sleeps when none of them has work.
+/// Sets what `current_worker` returns on this thread.
+void act_as(worker* role) noexcept;
+
+/// Runs jobs, timers and the driver on its workers, and sleeps when none of them has work.
+///
+/// The first worker has no thread: a caller of `block_on` or a `guest` takes its role. Of the idle
+/// workers, one *attends* the driver: it polls, then sleeps on the descriptor. While nobody
+/// attends, one *scouts*: it wakes on a short timer, to steal jobs and to attend if the others are
+/// all stuck in long tasks. The rest are parked. So queueing a job never has to wake anyone, and a
+/// task that is resumed promptly stays on its worker.
 class executor {
  public:
-  explicit executor(driver& outside) noexcept : driver_(outside) {}
+  executor(driver& outside, std::size_t workers);
+  ~executor();
+  executor(const executor&) = delete;
+  executor& operator=(const executor&) = delete;
 
   [[nodiscard]] driver& outside() const noexcept { return driver_; }
 
   /// Schedules `item` from any thread.
   void post(job& item) noexcept;
 
-  /// Schedules `first` and blocks until `finish(done)` is called, as the worker if that is free.
-  void run(job& first, const bool& done);
-  void finish(bool& done) noexcept;
+  /// A busy worker is about to use the driver, so an idle one should stop contending for it.
+  void dismiss_attendant() noexcept {
+    if (attendant_.load(std::memory_order_relaxed) != nullptr) {
+      replace_attendant(nullptr);
+    }
+  }
 
-  void add_timer(sleep_op& timer) { timers_.add(timer, driver_.now()); }
+  void add_timer(sleep_op& timer) noexcept;
   void cancel_timer(sleep_op& timer, worker& here) noexcept { timers_.cancel(timer, here); }
 
+  /// A thread that blocks until `finish` is called for it.
+  struct caller : job, candidate {
+    void rouse() noexcept final { roused.notify_one(); }
+
+    std::atomic<bool> done = false;
+    std::condition_variable roused;
+
+   protected:
+    explicit caller(callback start) noexcept : job{start} {}
+    ~caller() = default;
+  };
+
+  /// Schedules the caller's job and blocks, as the first worker whenever that role is free.
+  void run(caller& self) noexcept;
+  void finish(caller& waiting, worker& here) noexcept;
+
  private:
-  void work_until(const bool& done) noexcept;
-  void wait_for_work() noexcept;
-  bool poll(bool waiting) noexcept;
-  bool tick(duration now) noexcept;
-  void sleep(duration idle) noexcept;
+  friend guest;
+
+  using flag = std::atomic<bool>;
+
+  /// How far a worker had come when a thief last looked.
+  struct sighting {
+    unsigned turn = 0;
+    duration time = duration::max();
+  };
+
+  struct alignas(128) seat : worker {
+    using worker::worker;
+
+    std::atomic<unsigned> turns = 0;
+    // Reading the clock costs more than a turn, so it is read every `stride` turns.
+    unsigned stride = 1;
+    unsigned turns_to_tick = 1;
+    duration last_tick{};
+
+    bool progressed = true;
+    duration idle_since{};
+    /// Whether other threads want its core.
+    bool crowded = false;
+
+    /// False while it looks for work, or has no thread.
+    flag working = false;
+    std::vector<sighting> sightings;
+    bool summoned = false;
+    std::condition_variable roused;
+    std::thread thread;
+  };
+
+  enum class idling { may_block, may_step_aside, never_block };
+
+  // executor.cpp: turns, and waiting for the driver.
+  void work(seat& self, const flag& stop, idling manner) noexcept;
+  guest::advice work_for_guest(const flag& interrupt) noexcept;
+  void end_turn(seat& self) noexcept;
+  void run_turn(seat& self) noexcept;
+  bool poll(seat& self, bool waiting) noexcept;
+  void take_inbox(seat& self) noexcept;
+  bool tick(seat& self, duration now) noexcept;
+  bool poll_for_work(seat& self, const flag& stop, idling manner) noexcept;
+  bool attend(seat& self, const flag& stop) noexcept;
+  bool pass_time(seat& self, const flag& stop, idling manner) noexcept;
+  bool give_way() noexcept;
+  bool begin_sleep() noexcept;
+  duration arm(seat& self, const flag& stop, duration idle) noexcept;
+  void end_sleep(seat& self) noexcept;
+  void wake_sleeper() noexcept;
+
+  // stealing.cpp
+  void start_threads();
+  void stop_threads() noexcept;
+  void interrupt(seat& sleeping) noexcept;
+  void find_work(seat& self, const flag& stop) noexcept;
+  void begin_working(seat& self) noexcept;
+  void replace_attendant(seat* next) noexcept;
+  duration watch_interval(const seat& self, duration idle) noexcept;
+  void stand_back(seat& self, const flag& stop) noexcept;
+  bool scout(seat& self, const flag& stop, std::unique_lock<std::mutex>& lock) noexcept;
+  bool look_twice(seat& self) noexcept;
+  bool steal(seat& self, duration now) noexcept;
+  [[nodiscard]] unsigned total_turns() const noexcept;
+
+  // role.cpp
+  bool take_role(const candidate& taker) noexcept;
+  void release_role() noexcept;
+  void wait_for_role(caller& self) noexcept;
+  void offer_role() noexcept;
+  void enlist(candidate& waiting) noexcept;
+  void delist(candidate& waiting) noexcept;
+  guest::advice host(guest& visitor, const flag& interrupt) noexcept;
+  void see_off(guest& visitor) noexcept;
 
   driver& driver_;
-  worker worker_{*this};
+  const bool threaded_;
+  std::vector<std::unique_ptr<seat>> seats_;
+  seat& first_;
   timer_queue timers_;
+  std::atomic<duration> last_event_check_{};
+  flag stopping_ = false;
 
-  // Reading the clock costs more than a turn, so it is read every `stride_` turns.
-  unsigned stride_ = 1;
-  unsigned turns_to_tick_ = 1;
-  duration last_tick_{};
-  duration last_event_check_{};
-  bool crowded_ = false;
-
-  std::atomic<bool> inbox_filled_ = false;
-  std::mutex mutex_;  // Guards the members from here to the condition variable.
-  job_queue inbox_;
-  bool role_taken_ = false;
-  bool asleep_ = false;
-  std::condition_variable changed_;
-
+  flag inbox_filled_ = false;
+  std::atomic<seat*> attendant_ = nullptr;
+  /// Some worker is parked, and none is scouting.
+  flag scout_wanted_ = false;
+  /// Someone has armed the driver, and must be woken for anything that the driver will not report.
+  flag asleep_ = false;
+  /// And does not mean to get up to steal, since no other worker was working.
+  flag deep_sleep_ = false;
+  /// Held from arming the driver to disarming it. It guards `sleeper_`.
+  flag armed_ = false;
   sleeper sleeper_;
+
+  alignas(64) std::atomic<const candidate*> role_holder_ = nullptr;
+  std::atomic<unsigned> awake_callers_ = 0;
+  std::atomic<std::size_t> candidate_count_ = 0;
+  flag has_had_guests_ = false;
+  /// A guest has left the driver armed. It belongs to whoever holds the role.
+  bool armed_by_guest_ = false;
+
+  std::mutex mutex_;  // Guards the rest, and each seat's `summoned`.
+  job_queue inbox_;
+  std::vector<candidate*> candidates_;
+  guest* sleeping_guest_ = nullptr;
+  std::vector<seat*> parked_;
+  bool has_scout_ = false;
 };
 
 }  // namespace cofab::detail

@@ -21,64 +21,58 @@ bool join::start(waiter& parent, worker& here) noexcept {
   return false;
 }
 
-bool join::launch(worker& here) noexcept {
+inline bool join::launch(worker& here) noexcept {
   const worker::descent descent(here);
   const std::size_t running = start_children(here);
   if (running == 0) {
+    judge();
     return true;
   }
-  state_ &= ~starting_bit;
-  if ((state_ & stop_bit) != 0) {
+  if ((state_.clear_bits(here.threaded(), starting_bit) & stop_bit) != 0) {
     cancel_children(here);
   }
-  running_ -= unknown_count - running - 1;
-  release(here);
+  release(here, unknown_count - running);
   return false;
 }
 
 void join::cancel(worker& here) noexcept {
-  const unsigned before = state_;
-  state_ |= stop_bit;
-  if (before == 0) {
+  if (state_.set_bits(here.threaded(), stop_bit) == 0) {
     cancel_children(here);
   }
 }
 
-bool join::note_failure(const operation_base& child) noexcept {
-  if (first_failure_ != nullptr) {
-    return false;
-  }
-  first_failure_ = &child;
-  if ((state_ & starting_bit) != 0) {
-    state_ |= stop_bit;
-    return false;
-  }
-  return true;
+/// Returns true if it falls to the caller to cancel the other children.
+bool join::note_decisive(worker& here, const operation_base* failure) noexcept {
+  first_failure_.update(here.threaded(), [failure](const operation_base* first) {
+    return first != nullptr ? first : failure;
+  });
+  return state_.set_bits(here.threaded(), stop_bit) == 0;
 }
 
-void join::release(worker& here) noexcept {
-  if (--running_ == 0) {
+void join::release(worker& here, std::size_t count) noexcept {
+  if (running_.update(here.threaded(), [count](std::size_t left) { return left - count; }) ==
+      count) {
+    judge();
     parent_->notify(here, failed() ? this : nullptr);
   }
 }
 
 void join::on_child_finished(waiter& base, worker& here, const operation_base* failed) noexcept {
   auto& self = static_cast<join&>(base);
-  if (failed == nullptr || !self.note_failure(*failed)) [[likely]] {
-    self.release(here);
+  if ((failed == nullptr && self.kind_ == kind::all) || !self.note_decisive(here, failed))
+      [[likely]] {
+    self.release(here, 1);
     return;
   }
   self.run = [](job& item, worker& later) noexcept {
-    static_cast<join&>(item).cancel(later);
-    static_cast<join&>(item).release(later);
+    static_cast<join&>(item).cancel_children(later);
+    static_cast<join&>(item).release(later, 1);
   };
   here.schedule(self);
 }
 
-void join::mark_taken() {
-  if (std::exchange(taken_, true)) {
-    throw_error(errc::invalid_argument, "this combinator has been awaited before");
-  }
+void join::throw_awaited_twice() {
+  throw_error(errc::invalid_argument, "this combinator has been awaited before");
 }
 
 }  // namespace cofab::detail

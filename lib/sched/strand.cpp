@@ -1,21 +1,32 @@
 #include <cofab/detail/strand.hpp>
 
+// Three parties race to a waiting strand: its own worker as it parks, the operation as it finishes,
+// and a canceller. Whichever is the last to let go schedules it.
+
 namespace cofab::detail {
 
 void strand::suspend(worker& here) noexcept {
-  if (next_ == step::park && (state_ & (cancelled_bit | notified_bit)) == cancelled_bit) {
-    cancel_operation_(operation_, here);
+  if (next_ == step::park) {
+    const auto park_unless = [&](unsigned obstacles) {
+      return state_.update(here.threaded(), [obstacles](unsigned state) {
+        return (state & obstacles) == 0 ? state | parked_bit : state;
+      });
+    };
+    unsigned before = park_unless(cancelled_bit | notified_bit);
+    if (before == cancelled_bit) [[unlikely]] {
+      cancel_operation_(operation_, here);
+      before = park_unless(notified_bit);
+    }
+    if ((before & notified_bit) == 0) {
+      return;
+    }
   }
-  if (next_ == step::yield || (state_ & notified_bit) != 0) {
-    here.schedule(*this);
-  } else {
-    state_ |= parked_bit;
-  }
+  here.schedule(*this);
 }
 
 void strand::resume(job& base, worker& here) noexcept {
   auto& self = static_cast<strand&>(base);
-  self.state_ &= cancelled_bit;
+  self.state_.clear_bits(here.threaded(), ~cancelled_bit);
   if (self.advance(here)) {
     self.parent_->notify(here, self.next_ == step::fail ? self.identity_ : nullptr);
   }
@@ -23,20 +34,20 @@ void strand::resume(job& base, worker& here) noexcept {
 
 void strand::on_operation_finished(waiter& base, worker& here, const operation_base*) noexcept {
   auto& self = static_cast<strand&>(base);
-  self.state_ |= notified_bit;
-  if ((self.state_ & (parked_bit | cancelling_bit)) == parked_bit) {
+  const unsigned before = self.state_.set_bits(here.threaded(), notified_bit);
+  if ((before & (parked_bit | cancelling_bit)) == parked_bit) {
     here.schedule(self);
   }
 }
 
 void strand::cancel(worker& here) noexcept {
-  const bool waiting = state_ == parked_bit;
-  state_ |= cancelled_bit;
-  if (!waiting) {
+  // `cancelling_bit` keeps the strand from resuming, and so keeps its operation alive.
+  const unsigned before = state_.update(here.threaded(), [](unsigned state) {
+    return state | cancelled_bit | (state == parked_bit ? cancelling_bit : 0);
+  });
+  if (before != parked_bit) {
     return;
   }
-  // The bit keeps the strand from resuming, and so keeps its operation alive.
-  state_ |= cancelling_bit;
   if (here.too_deep()) {
     run = &pass_cancellation_on;
     here.schedule(*this);
@@ -50,8 +61,7 @@ void strand::pass_cancellation_on(job& base, worker& here) noexcept {
   const worker::descent descent(here);
   self.run = &resume;
   self.cancel_operation_(self.operation_, here);
-  self.state_ &= ~cancelling_bit;
-  if ((self.state_ & notified_bit) != 0) {
+  if ((self.state_.clear_bits(here.threaded(), cancelling_bit) & notified_bit) != 0) {
     here.schedule(self);
   }
 }

@@ -6,29 +6,34 @@
 
 namespace cofab::detail {
 
-duration timer_queue::next_deadline() const noexcept {
-  return empty() ? duration::max() : timers_.begin()->first.first;
+void timer_queue::note_next_deadline() noexcept {
+  next_deadline_.store(timers_.empty() ? duration::max() : timers_.begin()->first.first);
 }
 
-void timer_queue::add(sleep_op& timer, duration now) {
+bool timer_queue::add(sleep_op& timer, duration now) {
+  const std::lock_guard lock(mutex_);
   timer.deadline_ = now + timer.length_;
   timer.ticket_ = ++tickets_;
-  timers_.emplace(std::pair(timer.deadline_, timer.ticket_), &timer);
+  const auto added = timers_.emplace(std::pair(timer.deadline_, timer.ticket_), &timer).first;
+  note_next_deadline();
+  return added == timers_.begin();
 }
 
 void timer_queue::cancel(sleep_op& timer, worker& here) noexcept {
+  const std::lock_guard lock(mutex_);
   if (timers_.erase({timer.deadline_, timer.ticket_}) != 0) {
+    note_next_deadline();
     timer.cancelled_ = true;
     timer.parent_->notify(here, &timer);
   }
 }
 
 void timer_queue::expire(duration now, worker& here) noexcept {
-  while (next_deadline() <= now) {
-    sleep_op* timer = timers_.begin()->second;
-    timers_.erase(timers_.begin());
-    timer->parent_->notify(here);
+  const std::lock_guard lock(mutex_);
+  while (!timers_.empty() && timers_.begin()->first.first <= now) {
+    timers_.extract(timers_.begin()).mapped()->parent_->notify(here);
   }
+  note_next_deadline();
 }
 
 bool sleep_op::start(waiter& parent, worker& here) noexcept {

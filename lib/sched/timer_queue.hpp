@@ -2,24 +2,29 @@
 
 #include <cofab/sleep.hpp>
 
+#include <atomic>
 #include <map>
 #include <memory_resource>
+#include <mutex>
 
 namespace cofab::detail {
 
-/// Sleeping tasks by deadline. Equal deadlines end in the order they began.
+/// Sleeping tasks by deadline. Equal deadlines end in the order they began. Thread-safe.
 class timer_queue {
  public:
-  [[nodiscard]] bool empty() const noexcept { return timers_.empty(); }
-
   /// `duration::max()` if there is none.
-  [[nodiscard]] duration next_deadline() const noexcept;
+  [[nodiscard]] duration next_deadline() const noexcept { return next_deadline_.load(); }
 
-  void add(sleep_op& timer, duration now);
+  /// Returns whether it is now the first.
+  bool add(sleep_op& timer, duration now);
   void cancel(sleep_op& timer, worker& here) noexcept;
   void expire(duration now, worker& here) noexcept;
 
  private:
+  void note_next_deadline() noexcept;
+
+  std::atomic<duration> next_deadline_ = duration::max();
+  std::mutex mutex_;
   std::pmr::unsynchronized_pool_resource pool_;
   std::pmr::map<std::pair<duration, std::uint64_t>, sleep_op*> timers_{&pool_};
   std::uint64_t tickets_ = 0;

@@ -26,8 +26,11 @@ peer& engine::peer_at(peer_id id) {
 
 peer& engine::contact(peer_id id) noexcept {
   if (!peers_[id]) {
-    peer_at(id);
-    network_.connect(id);
+    if (peer& added = peer_at(id); leaving_) {
+      added.gone = {errc::peer_closed, "was not reached before this rank left"};
+    } else {
+      network_.connect(id);
+    }
   }
   return *peers_[id];
 }
@@ -38,46 +41,89 @@ void engine::on_up(peer_id id, fabric::link& opened) noexcept {
   serve_soon(other);
 }
 
-std::uint32_t engine::new_context() {
-  if (last_context_ + 2 >= match_key::any_tag_bit) {
-    throw_error(errc::limit_exceeded, "this process has made 2^30 communicators");
-  }
-  return last_context_ += 2;
+bool engine::start_among_workers(message_op& op, worker& here, bool hurried) noexcept {
+  const visit inside(*this, here, [&](gate& door) {
+    return (!hurried && door.try_enter_soon()) || door.enter_or_hand_over(&op);
+  });
+  return inside && begin_any(op);
 }
 
-std::string engine::describe_link(peer_id to) const {
+bool engine::begin_any(message_op& op) noexcept {
+  return op.what >= message_op::kind::recv ? begin_receive(static_cast<recv_state&>(op))
+                                           : begin_send(static_cast<send_state&>(op));
+}
+
+void engine::step_out() noexcept {
+  gate_.leave(
+      [this](message_op& op) {
+        if (begin_any(op)) {
+          complete(op);
+        }
+      },
+      [this] { serve_peers(); });
+}
+
+std::uint32_t engine::new_context() {
+  const std::uint64_t context = last_context_ += 2;
+  if (context >= match_key::any_tag_bit) {
+    throw_error(errc::limit_exceeded, "this process has made 2^30 communicators");
+  }
+  return static_cast<std::uint32_t>(context);
+}
+
+std::string engine::describe_link(peer_id to, worker& here) {
+  const visit inside(*this, here);
   const fabric::link* link = peers_[to] ? peers_[to]->out.link() : nullptr;
   return link != nullptr ? link->description() : std::string();
 }
 
 void engine::leave(worker& here) noexcept {
-  flush(here);
+  const visit inside(*this, here);
+  serve_peers();
   leaving_ = true;
   network_.leave();
 }
 
+bool engine::has_left(worker& here) noexcept {
+  const visit inside(*this, here);
+  return network_.has_left();
+}
+
 void engine::flush(worker& here) noexcept {
-  here_ = &here;
-  serve_peers();
+  if (const visit inside{*this, here,
+                         [](gate& door) { return door.enter_or_hand_over(nullptr); }}) {
+    serve_peers();
+  }
 }
 
 bool engine::poll(worker& here, bool waiting) noexcept {
-  here_ = &here;
+  const visit inside(*this, here, std::mem_fn(&gate::try_enter), visit::polling);
+  if (!inside) {
+    return false;
+  }
   const bool news = network_.poll(waiting);
   return (has_follow_up_ && follow_up()) || news;
 }
 
 bool engine::check_events(worker& here) noexcept {
-  here_ = &here;
+  const visit inside(*this, here, std::mem_fn(&gate::try_enter), visit::polling);
+  if (!inside) {
+    return false;
+  }
   const bool news = network_.check_events();
   return serve_peers() || news;
 }
 
 duration engine::arm(worker& here, duration idle) noexcept {
-  here_ = &here;
+  const visit inside(*this, here, visit::polling);
   const duration limit = network_.arm(idle);
   // Room that a peer made before we armed will not wake us.
   return follow_up() ? duration::zero() : limit;
+}
+
+void engine::disarm(worker& here) noexcept {
+  const visit inside(*this, here, visit::polling);
+  network_.disarm();
 }
 
 bool engine::follow_up() noexcept {

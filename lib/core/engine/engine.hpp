@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/engine/gate.hpp"
 #include "core/engine/peer.hpp"
 #include "core/matching/posted_receives.hpp"
 #include "core/matching/unexpected_messages.hpp"
@@ -30,13 +31,21 @@ class engine final : public driver, fabric::link_events {
   }
 
   // As in the operation protocol.
-  bool start(send_state& op, worker& here) noexcept;
-  bool start(recv_state& op, worker& here) noexcept;
+  template <class Op>
+  bool start(Op& op, worker& here) noexcept {
+    if (here.threaded()) [[unlikely]] {
+      return start_among_workers(op, here);
+    }
+    return begin(op, here);
+  }
+
   template <class Op>
   batch_start start_all(std::span<Op> ops, waiter& notified, worker& here) noexcept {
+    const visit inside(*this, here, [](gate& door) { return door.try_enter_soon(); });
     batch_start started;
     for (Op& op : ops) {
-      if (op.ready_to_start(notified, here) && !start(op, here)) [[likely]] {
+      if (op.ready_to_start(notified, here) &&
+          !(inside ? begin(op, here) : start_among_workers(op, here, true))) [[likely]] {
         ++started.running;
       } else if (op.failed() && started.first_failure == nullptr) {
         started.first_failure = &op;
@@ -44,6 +53,7 @@ class engine final : public driver, fabric::link_events {
     }
     return started;
   }
+
   void cancel(send_state& op, worker& here) noexcept;
   void cancel(recv_state& op, worker& here) noexcept;
 
@@ -55,17 +65,17 @@ class engine final : public driver, fabric::link_events {
   /// A context that no communicator of this process has had.
   std::uint32_t new_context();
 
-  [[nodiscard]] std::string describe_link(peer_id to) const;
+  [[nodiscard]] std::string describe_link(peer_id to, worker& here);
 
   /// Says goodbye. Nothing is sent after this.
   void leave(worker& here) noexcept;
-  [[nodiscard]] bool has_left() const noexcept { return network_.has_left(); }
+  bool has_left(worker& here) noexcept;
 
   void flush(worker& here) noexcept override;
   bool poll(worker& here, bool waiting) noexcept override;
   bool check_events(worker& here) noexcept override;
   duration arm(worker& here, duration idle) noexcept override;
-  void disarm(worker&) noexcept override { network_.disarm(); }
+  void disarm(worker& here) noexcept override;
   [[nodiscard]] int descriptor() const noexcept override { return network_.descriptor(); }
   void wake() noexcept override { network_.wake(); }
 
@@ -79,7 +89,54 @@ class engine final : public driver, fabric::link_events {
     copy_role side;
   };
 
-  // engine.cpp: peers, and driving them.
+  /// A stay inside the engine. With one worker it is always let in, and takes no lock.
+  class [[nodiscard]] visit {
+   public:
+    enum purpose : bool { polling, operating };
+
+    template <std::predicate<gate&> Enter>
+    visit(engine& host, worker& here, Enter enter, purpose why = operating) noexcept
+        : host_(host), here_(here), why_(why) {
+      if (here.threaded()) [[unlikely]] {
+        if (why == operating) {
+          here.owner().dismiss_attendant();
+        }
+        inside_ = enter(host.gate_);
+      }
+      if (inside_) {
+        host.here_ = &here;
+      }
+    }
+
+    visit(engine& host, worker& here, purpose why = operating) noexcept
+        : visit(host, here, [](gate& door) { return door.enter(), true; }, why) {}
+
+    ~visit() {
+      if (here_.threaded() && inside_) [[unlikely]] {
+        host_.step_out();
+        // One that armed the driver before our visit must look again.
+        if (why_ == operating) {
+          here_.owner().dismiss_attendant();
+        }
+      }
+    }
+
+    visit(const visit&) = delete;
+    visit& operator=(const visit&) = delete;
+
+    explicit operator bool() const noexcept { return inside_; }
+
+   private:
+    engine& host_;
+    worker& here_;
+    purpose why_;
+    bool inside_ = true;
+  };
+
+  // engine.cpp: workers and peers, and driving them.
+  bool start_among_workers(message_op& op, worker& here, bool hurried = false) noexcept;
+  bool begin_any(message_op& op) noexcept;
+  void step_out() noexcept;
   peer& contact(peer_id id) noexcept;
   peer& peer_at(peer_id id);
   bool follow_up() noexcept;
@@ -99,6 +156,8 @@ class engine final : public driver, fabric::link_events {
   }
 
   // sending.cpp
+  bool begin(send_state& op, worker& here) noexcept;
+  bool begin_send(send_state& op) noexcept;
   bool queue_send(send_state& op) noexcept;
   bool serve(peer& to) noexcept;
   void drain_queues(peer& to) noexcept;
@@ -114,6 +173,8 @@ class engine final : public driver, fabric::link_events {
   }
 
   // receiving.cpp
+  bool begin(recv_state& op, worker& here) noexcept;
+  bool begin_receive(recv_state& op) noexcept;
   void on_frame(peer_id id, bytes frame) noexcept override;
   void prefetch_receives(const peer& from, bytes frame) const noexcept;
   bool on_record(peer& from, record_header header, bytes payload);
@@ -175,8 +236,9 @@ class engine final : public driver, fabric::link_events {
   bool recheck_wildcards_ = false;
 
   std::map<std::pair<std::uint32_t, std::uint64_t>, abandonment> abandoned_;
-  std::uint32_t last_context_ = 0;
+  std::atomic<std::uint64_t> last_context_ = 0;
   bool leaving_ = false;
+  gate gate_;
 };
 
 }  // namespace cofab::detail

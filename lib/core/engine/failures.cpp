@@ -125,7 +125,7 @@ void engine::fail_hopeless_wildcards() noexcept {
 
 abandonment engine::abandon(const comm_state& comm, std::uint64_t sequence, abandonment why,
                             worker& here) {
-  here_ = &here;
+  const visit inside(*this, here);
   if (const abandonment* earlier = abandoned({sequence, comm.context | internal_context, 0})) {
     return *earlier;
   }

@@ -1,7 +1,6 @@
 #pragma once
 
 #include "core/engine/outbox.hpp"
-#include "core/matching/list.hpp"
 #include "core/matching/stored_message.hpp"
 
 #include <cofab/operations.hpp>

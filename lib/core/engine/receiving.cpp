@@ -25,7 +25,7 @@ match_key key_of(const peer& from, record_header header) noexcept {
 
 }  // namespace
 
-[[gnu::always_inline]] inline bool engine::start(recv_state& op, worker& here) noexcept {
+[[gnu::always_inline]] inline bool engine::begin(recv_state& op, worker& here) noexcept {
   here_ = &here;
   if (!unexpected_.empty() && take_unexpected(op)) {
     return op.finished();
@@ -39,6 +39,8 @@ match_key key_of(const peer& from, record_header header) noexcept {
   return false;
 }
 
+bool engine::begin_receive(recv_state& op) noexcept { return begin(op, *here_); }
+
 bool recv_state::start(waiter& notified, worker& here) noexcept {
   if (!ready_to_start(notified, here)) [[unlikely]] {
     return true;
@@ -49,7 +51,7 @@ bool recv_state::start(waiter& notified, worker& here) noexcept {
 void recv_state::cancel(worker& here) noexcept { engine::of(here).cancel(*this, here); }
 
 void engine::cancel(recv_state& op, worker& here) noexcept {
-  here_ = &here;
+  const visit inside(*this, here);
   if (op.state == phase::posted || op.state == phase::indexed) {
     posted_.remove(op);
     op.set_error(errc::cancelled);

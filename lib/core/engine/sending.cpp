@@ -17,15 +17,15 @@ std::size_t largest_single_record(const fabric::link& link) noexcept {
 
 }  // namespace
 
-[[gnu::always_inline]] inline bool engine::start(send_state& op, worker& here) noexcept {
+[[gnu::always_inline]] inline bool engine::begin(send_state& op, worker& here) noexcept {
   peer* const to = peers_[op.key.peer].get();
   const std::size_t cost = credit_cost(op.size);
   if (to != nullptr && op.size < to->direct_limit && op.what == message_op::kind::send &&
       cost <= to->credit) [[likely]] {
-    // A frame that is being gathered is already due to be flushed.
     if (to->out.gather(eager_header(op), payload_of(op))) {
       to->credit -= cost;
       await_departure(*to, op);
+      here.want_flush();
       return false;
     }
     if (!op.parent->batching && !here.busy() && !to->out.gathering()) {
@@ -46,6 +46,8 @@ std::size_t largest_single_record(const fabric::link& link) noexcept {
   here_ = &here;
   return queue_send(op);
 }
+
+bool engine::begin_send(send_state& op) noexcept { return begin(op, *here_); }
 
 bool send_state::start(waiter& notified, worker& here) noexcept {
   if (!ready_to_start(notified, here)) [[unlikely]] {
@@ -76,7 +78,7 @@ bool engine::queue_send(send_state& op) noexcept {
 }
 
 void engine::cancel(send_state& op, worker& here) noexcept {
-  here_ = &here;
+  const visit inside(*this, here);
   if (op.state == phase::queued) {
     unlink(op);
   } else if (op.state != phase::announced || !withdraw(*peers_[op.key.peer], op)) {

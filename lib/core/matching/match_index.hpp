@@ -1,7 +1,8 @@
 #pragma once
 
-#include "core/matching/list.hpp"
 #include "sched/cpu.hpp"
+
+#include <cofab/detail/message_op.hpp>
 
 #include <vector>
 
@@ -36,7 +37,9 @@ class match_index {
   /// All entries, in no useful order.
   [[nodiscard]] std::vector<match_link*> entries() const;
 
-  void prefetch_bucket(const match_key& key) const noexcept { prefetch(&buckets_[bucket_of(key)]); }
+  void prefetch_bucket(const match_key& key) const noexcept {
+    prefetch(static_cast<const void*>(&buckets_[bucket_of(key)]));
+  }
 
   /// Fetches the two lines of the entry that `first` will most likely find.
   void prefetch_entry(const match_key& key) const noexcept {

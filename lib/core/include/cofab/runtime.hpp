@@ -39,8 +39,9 @@ class runtime {
     return detail::block_on(executor(), op);
   }
 
-  /// For the library's use.
+  // For the library's use.
   [[nodiscard]] detail::executor& executor() const noexcept;
+  [[nodiscard]] std::shared_ptr<detail::executor> share_executor() const noexcept;
 
  private:
   friend int detail::run_application(const options*, const detail::application&) noexcept;

@@ -24,6 +24,13 @@ class [[nodiscard("as_result does nothing until it is awaited")]] result_op : pu
     return inner_.start(*this, here);
   }
 
+  bool fork(waiter& parent, worker& here) noexcept
+    requires forkable<Op>
+  {
+    parent_ = &parent;
+    return inner_.fork(*this, here);
+  }
+
   void cancel(worker& here) noexcept {
     cancelled_.store(true, std::memory_order_relaxed);
     inner_.cancel(here);

@@ -141,7 +141,7 @@ class [[nodiscard("a task does nothing until it is awaited")]] task
   using value_type = T;
 
   task() = default;
-  task(task&& other) noexcept : frame_(std::exchange(other.frame_, {})) {}
+  task(task&& other) noexcept : frame_(std::exchange(other.frame_, {})), ordered_(other.ordered_) {}
 
   task& operator=(task&& other) noexcept {
     task(std::move(other)).swap(*this);
@@ -157,6 +157,7 @@ class [[nodiscard("a task does nothing until it is awaited")]] task
   void swap(task& other) noexcept {
     std::swap(frame_, other.frame_);
     std::swap(running_, other.running_);
+    std::swap(ordered_, other.ordered_);
   }
 
   // The rest is the operation protocol, for the library's use.
@@ -165,13 +166,32 @@ class [[nodiscard("a task does nothing until it is awaited")]] task
     if (!claim()) [[unlikely]] {
       return true;
     }
-    promise_type& promise = frame_.promise();
-    promise.line_ = &promise.own_line_;
-    return promise.own_line_.start(frame_, *this, parent, here);
+    return own_line().start(frame_, *this, parent, here);
+  }
+
+  bool fork(detail::waiter& parent, detail::worker& here) noexcept {
+    if (ordered_ || !claim()) {
+      return false;
+    }
+    own_line().fork(frame_, *this, parent, here);
+    return true;
+  }
+
+  /// Makes it start in argument order, as an operation does, however many workers there are.
+  task in_order() && noexcept {
+    ordered_ = true;
+    return std::move(*this);
   }
 
   void cancel(detail::worker& here) noexcept {
     if (running_) {
+      frame_.promise().own_line_.cancel(here);
+    }
+  }
+
+  /// Like `cancel`, for a caller that knows the task will be or was started by `start` or `fork`.
+  void cancel_at_any_time(detail::worker& here) noexcept {
+    if (frame_) {
       frame_.promise().own_line_.cancel(here);
     }
   }
@@ -211,6 +231,10 @@ class [[nodiscard("a task does nothing until it is awaited")]] task
   explicit task(promise_type& promise) noexcept
       : frame_(std::coroutine_handle<promise_type>::from_promise(promise)) {}
 
+  detail::strand& own_line() noexcept {
+    return *(frame_.promise().line_ = &frame_.promise().own_line_);
+  }
+
   bool claim() noexcept {
     if (!frame_ || frame_.promise().line_ != nullptr) [[unlikely]] {
       return false;
@@ -221,6 +245,7 @@ class [[nodiscard("a task does nothing until it is awaited")]] task
 
   std::coroutine_handle<promise_type> frame_;
   bool running_ = false;  // Started, and its result not yet taken.
+  bool ordered_ = false;
 };
 
 inline task<void> detail::promise<void>::get_return_object() noexcept { return task<void>(*this); }

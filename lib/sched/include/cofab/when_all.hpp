@@ -9,6 +9,9 @@
 namespace cofab {
 namespace detail {
 
+inline constexpr struct racing_t {
+} racing;
+
 /// A join over a fixed list of children.
 template <class... Ops>
 class tuple_join : public join {
@@ -16,6 +19,9 @@ class tuple_join : public join {
   template <class... Arguments>
   explicit tuple_join(std::in_place_t, Arguments&&... children)
       : children_(std::forward<Arguments>(children)...) {}
+  template <class... Arguments>
+  explicit tuple_join(racing_t, Arguments&&... children)
+      : join(kind::race), children_(std::forward<Arguments>(children)...) {}
   tuple_join(tuple_join&&) noexcept = default;
 
  protected:
@@ -36,7 +42,8 @@ class tuple_join : public join {
  private:
   std::size_t start_children([[maybe_unused]] worker& here) noexcept final {
     std::size_t running = 0;
-    for_each_child([&](auto& child) { running += this->start_child(child, here); });
+    for_each_child(
+        [&](auto& child) { running += this->start_child(child, here, here.should_fork()); });
     return running;
   }
 
@@ -108,7 +115,7 @@ class [[nodiscard("when_all does nothing until it is awaited")]] all_of_range_op
     } else {
       std::size_t running = 0;
       for (auto& child : children_) {
-        running += start_child(child, here);
+        running += start_child(child, here, here.threaded());
       }
       return running;
     }
@@ -125,8 +132,9 @@ class [[nodiscard("when_all does nothing until it is awaited")]] all_of_range_op
 
 }  // namespace detail
 
-/// Runs all its arguments at once, starting them in order, and yields a tuple of their results
-/// with `std::monostate` for `void`. Sends that it starts share frames.
+/// Runs all its arguments at once, starting operations in order, and yields a tuple of their
+/// results with `std::monostate` for `void`. Sends that it starts share frames. Tasks start in
+/// order too with one worker, and may start in parallel with more.
 ///
 /// When one fails, the others are cancelled and awaited, and then the first failure is thrown.
 /// Cancelling it cancels them all.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cofab/detail/comm_state.hpp>
+#include <cofab/detail/list.hpp>
 #include <cofab/detail/operation.hpp>
 #include <cofab/detail/worker.hpp>
 #include <cofab/tag.hpp>
@@ -19,11 +20,6 @@ struct match_key {
   std::uint32_t peer;
 
   bool operator==(const match_key&) const = default;
-};
-
-struct list_link {
-  list_link* previous;
-  list_link* next;
 };
 
 /// An entry in a list or in a `match_index`.

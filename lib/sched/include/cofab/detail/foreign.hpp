@@ -10,7 +10,7 @@
 
 namespace cofab::detail {
 
-/// Finishes an operation from outside the workers, by way of the executor's inbox.
+/// Finishes an operation from any thread.
 class remote_completion : job {
  public:
   remote_completion() noexcept : job{&deliver} {}
@@ -20,11 +20,11 @@ class remote_completion : job {
     owner_ = &here.owner();
   }
 
-  /// Any thread may call this. The operation may be gone by the time it returns.
+  /// The operation may be gone by the time it returns.
   void complete(const operation_base* failed) noexcept;
 
  private:
-  static void deliver(job& self, worker& here) noexcept;
+  static void deliver(job& base, worker& here) noexcept;
 
   waiter* parent_ = nullptr;
   executor* owner_ = nullptr;

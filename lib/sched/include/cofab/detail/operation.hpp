@@ -44,6 +44,12 @@ concept operation = std::derived_from<std::remove_cvref_t<Op>, operation_base> &
                       op.take();
                     };
 
+/// An operation that can be queued for any worker to start. `fork` returns false if it was not.
+template <class Op>
+concept forkable = requires(Op& op, waiter& parent, worker& here) {
+  { op.fork(parent, here) } -> std::same_as<bool>;
+};
+
 struct batch_start {
   std::size_t running = 0;
   /// Among those that finished at once.

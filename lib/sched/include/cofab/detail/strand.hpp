@@ -21,16 +21,21 @@ class strand : waiter, job {
   /// Runs `root` until it first waits. Follows the contract of `operation::start`.
   bool start(std::coroutine_handle<> root, const operation_base& identity, waiter& parent,
              worker& here) noexcept {
-    active_ = root;
-    identity_ = &identity;
-    parent_ = &parent;
+    bind(root, identity, parent);
     here.flush();
     return advance(here);
   }
 
+  /// Queues `root` instead.
+  void fork(std::coroutine_handle<> root, const operation_base& identity, waiter& parent,
+            worker& here) noexcept {
+    bind(root, identity, parent);
+    here.schedule(*this);
+  }
+
   void cancel(worker& here) noexcept;
 
-  [[nodiscard]] bool cancelled() const noexcept { return (state_ & cancelled_bit) != 0; }
+  [[nodiscard]] bool cancelled() const noexcept { return (state_.load() & cancelled_bit) != 0; }
 
   /// Starts `op` for the running coroutine. Returns whether that may carry on without suspending.
   template <operation Op>
@@ -70,7 +75,13 @@ class strand : waiter, job {
   /// How many waits may finish at once before other tasks and peers get a turn.
   static constexpr unsigned short steps_per_turn = 128;
 
-  /// Returns true if the root finished.
+  void bind(std::coroutine_handle<> root, const operation_base& identity, waiter& parent) noexcept {
+    active_ = root;
+    identity_ = &identity;
+    parent_ = &parent;
+  }
+
+  /// Returns true if the root finished. Otherwise another worker may be running it already.
   bool advance(worker& here) noexcept {
     worker_ = &here;
     budget_ = steps_per_turn;
@@ -85,11 +96,11 @@ class strand : waiter, job {
   }
 
   void suspend(worker& here) noexcept;
-  static void resume(job& self, worker& here) noexcept;
-  static void pass_cancellation_on(job& self, worker& here) noexcept;
-  static void on_operation_finished(waiter& self, worker& here, const operation_base*) noexcept;
+  static void resume(job& base, worker& here) noexcept;
+  static void pass_cancellation_on(job& base, worker& here) noexcept;
+  static void on_operation_finished(waiter& base, worker& here, const operation_base*) noexcept;
 
-  unsigned state_ = 0;
+  shared_word<unsigned> state_{0};
   unsigned short budget_;
   step next_;
   std::coroutine_handle<> active_;

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <cofab/detail/sync.hpp>
+
+#include <cstddef>
 #include <utility>
 
 namespace cofab::detail {
@@ -15,29 +18,40 @@ struct job {
   job* next = nullptr;
 };
 
+/// Not thread-safe, except that any thread may glance at its size.
 class job_queue {
  public:
   job_queue() = default;
   job_queue(const job_queue&) = delete;
   job_queue& operator=(const job_queue&) = delete;
 
-  [[nodiscard]] bool empty() const noexcept { return head_ == nullptr; }
+  [[nodiscard]] std::size_t size() const noexcept { return size_.load(std::memory_order_relaxed); }
+  [[nodiscard]] bool empty() const noexcept { return size() == 0; }
 
   void push(job& item) noexcept {
     item.next = nullptr;
     *tail_ = &item;
     tail_ = &item.next;
+    size_.store(size() + 1, std::memory_order_relaxed);
   }
 
-  /// Empties the queue and returns its jobs as a chain.
-  job* take_all() noexcept {
-    tail_ = &head_;
-    return std::exchange(head_, nullptr);
+  /// Null if there is none.
+  job* pop() noexcept {
+    job* const item = head_;
+    if (item != nullptr) {
+      head_ = item->next;
+      if (head_ == nullptr) {
+        tail_ = &head_;
+      }
+      size_.store(size() - 1, std::memory_order_relaxed);
+    }
+    return item;
   }
 
  private:
   job* head_ = nullptr;
   job** tail_ = &head_;
+  std::atomic<std::size_t> size_ = 0;
 };
 
 /// The right to run tasks: a role that a thread takes, not a thread. Code that is handed a
@@ -47,15 +61,28 @@ class job_queue {
 /// polls.
 class worker {
  public:
-  explicit worker(executor& owner) noexcept : owner_(owner) {}
+  worker(executor& owner, bool threaded) noexcept : owner_(owner), threaded_(threaded) {}
 
   [[nodiscard]] executor& owner() const noexcept { return owner_; }
 
-  /// Runs `item` in the next turn.
-  void schedule(job& item) noexcept { ready_.push(item); }
+  /// Whether the executor has other workers.
+  [[nodiscard]] bool threaded() const noexcept { return threaded_; }
+
+  /// Runs `item` in the next turn, unless another worker steals it.
+  void schedule(job& item) noexcept {
+    if (threaded_) {
+      schedule_locked(item);
+    } else {
+      ready_.push(item);
+    }
+  }
 
   /// Whether any job is waiting for this worker.
-  [[nodiscard]] bool busy() const noexcept { return turn_ != nullptr || !ready_.empty(); }
+  [[nodiscard]] bool busy() const noexcept { return !ready_.empty(); }
+
+  /// Whether a child task should be queued for thieves. With enough queued already, running it in
+  /// place is several times cheaper.
+  [[nodiscard]] bool should_fork() const noexcept { return threaded_ && ready_.size() < 16; }
 
   /// Notes that the driver holds back data until the turn ends or a child task is entered.
   void want_flush() noexcept { flush_wanted_ = true; }
@@ -84,16 +111,24 @@ class worker {
  private:
   friend executor;
 
+  void schedule_locked(job& item) noexcept;
+  job* pop_locked() noexcept;
   void flush_driver() noexcept;
 
+  job* pop() noexcept { return threaded_ ? pop_locked() : ready_.pop(); }
+
   executor& owner_;
-  job* turn_ = nullptr;
   job_queue ready_;
   unsigned depth_ = 0;
+  const bool threaded_;
   bool flush_wanted_ = false;
+  spin_lock ready_lock_;
 };
 
 /// The worker that this thread is acting as, or null. Do not keep it across a suspension.
 worker* current_worker() noexcept;
+
+/// Runs `item` on one of the executor's workers: now if this thread is one, else soon.
+void dispatch(executor& owner, job& item) noexcept;
 
 }  // namespace cofab::detail

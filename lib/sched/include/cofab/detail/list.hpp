@@ -1,8 +1,11 @@
 #pragma once
 
-#include <cofab/detail/message_op.hpp>
-
 namespace cofab::detail {
+
+struct list_link {
+  list_link* previous;
+  list_link* next;
+};
 
 inline void link_before(list_link& position, list_link& added) noexcept {
   list_link* const before = position.previous;
@@ -33,8 +36,10 @@ class list {
   // Null past either end.
   [[nodiscard]] Item* first() const noexcept { return item_at(ends_.next); }
   [[nodiscard]] Item* last() const noexcept { return item_at(ends_.previous); }
-  [[nodiscard]] Item* after(const Item& item) const noexcept { return item_at(item.next); }
-  [[nodiscard]] Item* before(const Item& item) const noexcept { return item_at(item.previous); }
+  [[nodiscard]] Item* after(const list_link& item) const noexcept { return item_at(item.next); }
+  [[nodiscard]] Item* before(const list_link& item) const noexcept {
+    return item_at(item.previous);
+  }
 
   void push_back(Item& item) noexcept { link_before(ends_, item); }
 
