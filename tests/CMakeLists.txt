@@ -1,0 +1,126 @@
+find_package(doctest REQUIRED)
+find_package(rapidcheck REQUIRED)
+
+set(COFAB_TEST_LIBFABRIC2 "" CACHE PATH "A folder that holds libfabric 2.x, to test on that too")
+set(COFAB_TEST_WORKERS 1 CACHE STRING "The values of COFAB_WORKERS with which each suite runs")
+
+# A variant is a path between ranks, chosen through the environment. COFAB_TEST_TRANSPORT is what
+# the ranks must find that they are using.
+set(variant_host "COFAB_TEST_TRANSPORT=shared memory")
+set(variant_host-no-copies ${variant_host} COFAB_TEST_DENY_COPIES=1)
+set(every_path host)
+# Loading libfabric 1.17 takes too long for thousands of launches.
+set(paths_that_start_fast host)
+
+macro(cofab_libfabric_variant name provider)
+  set(variant_${name} COFAB_SHARED_MEMORY=0 COFAB_INTERFACE=lo ${ARGN})
+  string(APPEND variant_${name}
+    ";COFAB_PROVIDER=${provider};COFAB_TEST_TRANSPORT=libfabric ${provider}")
+  list(APPEND every_path ${name})
+endmacro()
+
+cofab_libfabric_variant(net net)
+cofab_libfabric_variant(rxm [[tcp\\;ofi_rxm]])
+cofab_libfabric_variant(shm shm)
+if(COFAB_TEST_LIBFABRIC2)
+  cofab_libfabric_variant(tcp2 tcp LD_LIBRARY_PATH=${COFAB_TEST_LIBFABRIC2})
+  list(APPEND paths_that_start_fast tcp2)
+endif()
+
+add_library(cofab_test_support OBJECT
+  support/checks.cpp
+  support/data.cpp
+  support/job.cpp
+  support/main.cpp
+  support/process.cpp
+  support/system.cpp)
+target_include_directories(cofab_test_support PUBLIC .)
+target_link_libraries(cofab_test_support PUBLIC
+  cofab::cofab cofab_internal cofab_warnings doctest::doctest)
+target_compile_definitions(cofab_test_support PUBLIC
+  DOCTEST_CONFIG_SUPER_FAST_ASSERTS
+  DOCTEST_CONFIG_NO_POSIX_SIGNALS
+  COFAB_COMMAND="$<TARGET_FILE:cofab_command>")
+add_dependencies(cofab_test_support cofab_command)
+# It fills and checks gigabytes, in unoptimised builds too.
+set_source_files_properties(support/data.cpp PROPERTIES COMPILE_OPTIONS -O2)
+
+add_executable(cofab_tests)
+target_link_libraries(cofab_tests PRIVATE cofab_test_support rapidcheck)
+
+# It replaces operator new, which would blunt AddressSanitizer for the other tests.
+add_executable(cofab_heap_tests support/heap.cpp)
+target_link_libraries(cofab_heap_tests PRIVATE cofab_test_support)
+
+set(leak_options suppressions=${CMAKE_CURRENT_SOURCE_DIR}/support/leaks.supp:print_suppressions=0)
+
+function(cofab_add_entry name program suite variant workers)
+  add_test(NAME ${name} COMMAND ${program} --source-file=*/${suite}_test.cpp --no-intro ${ARGN})
+  set_tests_properties(${name} PROPERTIES
+    ENVIRONMENT "${variant_${variant}};COFAB_WORKERS=${workers};LSAN_OPTIONS=${leak_options}"
+    FAIL_REGULAR_EXPRESSION "test cases: +0 "
+    TIMEOUT 600)
+endfunction()
+
+# Builds <suite>_test.cpp and adds an entry for each variant in ON (by default, host) and each
+# number of workers. Its cases that are marked `slow` get entries on the variants in SLOW_ON.
+function(cofab_suite suite)
+  cmake_parse_arguments(arg "" PROGRAM "ON;SLOW_ON;WORKERS" ${ARGN})
+  set(default_PROGRAM cofab_tests)
+  set(default_ON host)
+  set(default_WORKERS ${COFAB_TEST_WORKERS})
+  foreach(option PROGRAM ON WORKERS)
+    if(NOT DEFINED arg_${option})
+      set(arg_${option} ${default_${option}})
+    endif()
+  endforeach()
+
+  target_sources(${arg_PROGRAM} PRIVATE ${suite}_test.cpp)
+  foreach(workers IN LISTS arg_WORKERS)
+    foreach(variant IN LISTS arg_ON)
+      cofab_add_entry(${suite}:${variant}:w${workers} ${arg_PROGRAM} ${suite} ${variant} ${workers}
+        --test-suite-exclude=slow)
+    endforeach()
+    foreach(variant IN LISTS arg_SLOW_ON)
+      set(name ${suite}:${variant}:w${workers}:slow)
+      cofab_add_entry(${name} ${arg_PROGRAM} ${suite} ${variant} ${workers} --test-suite=slow)
+      set_tests_properties(${name} PROPERTIES LABELS slow RUN_SERIAL TRUE TIMEOUT 7200)
+    endforeach()
+  endforeach()
+endfunction()
+
+cofab_suite(sched/task)
+cofab_suite(sched/when_all)
+cofab_suite(sched/executor)
+
+cofab_suite(fabric/handshake)
+cofab_suite(fabric/connection ON ${every_path} SLOW_ON ${paths_that_start_fast})
+cofab_suite(fabric/guest ON ${every_path} SLOW_ON ${every_path})
+cofab_suite(fabric/restricted_host)
+
+cofab_suite(core/matching WORKERS 1)
+cofab_suite(core/matching_job ON ${every_path} host-no-copies WORKERS 1)
+cofab_suite(core/messages ON ${every_path} host-no-copies)
+cofab_suite(core/sizes ON ${every_path} host-no-copies SLOW_ON ${every_path} host-no-copies)
+cofab_suite(core/cancellation ON ${every_path} host-no-copies)
+cofab_suite(core/flow ON ${every_path} SLOW_ON ${every_path})
+cofab_suite(core/heap PROGRAM cofab_heap_tests ON ${every_path} SLOW_ON ${every_path})
+cofab_suite(core/collectives ON ${every_path})
+cofab_suite(core/lost_rank ON ${every_path} host-no-copies)
+cofab_suite(core/data)
+cofab_suite(core/misuse)
+cofab_suite(core/settings WORKERS 1)
+
+cofab_suite(apps/launcher WORKERS 1)
+cofab_suite(apps/launcher_ending WORKERS 1)
+cofab_suite(apps/launcher_streams WORKERS 1)
+cofab_suite(apps/exit_status)
+cofab_suite(apps/info WORKERS 1)
+if(TARGET cofab-ping-pong)
+  cofab_suite(apps/ping_pong ON host net)
+  add_dependencies(cofab_tests cofab-ping-pong)
+  set_source_files_properties(apps/ping_pong_test.cpp PROPERTIES
+    COMPILE_DEFINITIONS COFAB_PING_PONG="$<TARGET_FILE:cofab-ping-pong>")
+endif()
+
+add_subdirectory(project)

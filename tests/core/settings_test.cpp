@@ -1,0 +1,111 @@
+// Settings from the environment and from `options`.
+
+#include "support/checks.hpp"
+
+#include <cstdlib>
+
+namespace cofab::test {
+namespace {
+
+/// Sets an environment variable for as long as it lives.
+class variable {
+ public:
+  variable(const char* name, const char* value) : name_(name) {
+    if (const char* before = std::getenv(name)) {
+      before_ = before;
+    }
+    ::setenv(name, value, 1);
+  }
+
+  ~variable() { before_ ? ::setenv(name_, before_->c_str(), 1) : ::unsetenv(name_); }
+  variable(const variable&) = delete;
+  variable& operator=(const variable&) = delete;
+
+ private:
+  const char* name_;
+  std::optional<std::string> before_;
+};
+
+options options_with(const char* name, const char* value) {
+  const variable setting(name, value);
+  return {};
+}
+
+void check_refused(const char* name, std::initializer_list<const char*> values) {
+  for (const char* value : values) {
+    INFO(std::string(name), "=", std::string(value));
+    const variable setting(name, value);
+    const auto failure = outcome_of([] { const runtime alone; });
+    check_error(failure, errc::invalid_argument, -1, name);
+    CHECK(contains(failure.message(), value));
+  }
+}
+
+detail::outcome start_with(const options& settings) {
+  return outcome_of([&] {
+    runtime alone(settings);
+    alone.block_on(check_exchange(alone.world(), 0));
+  });
+}
+
+TEST_CASE("a program started bare is a job of one rank") {
+  const runtime alone;
+  CHECK(alone.world().rank() == 0);
+  CHECK(alone.world().size() == 1);
+}
+
+TEST_CASE("settings are read as people type them") {
+  for (const char* value : {"4", " 4 ", "+4", "04", "4\r\n"}) {
+    CHECK(options_with("COFAB_WORKERS", value).workers == 4);
+  }
+  for (const char* value : {"0", "off", "No", " FALSE "}) {
+    CHECK_FALSE(options_with("COFAB_SHARED_MEMORY", value).shared_memory);
+  }
+  for (const char* value : {"1", "ON", "yes", "True"}) {
+    CHECK(options_with("COFAB_SHARED_MEMORY", value).shared_memory);
+  }
+  for (const char* value : {"90", "90s", "90 S", "1.5min", "9e1"}) {
+    CHECK(options_with("COFAB_PEER_TIMEOUT", value).peer_timeout == 90s);
+  }
+  CHECK(options_with("COFAB_PEER_TIMEOUT", "500ms").peer_timeout == 500ms);
+  CHECK(options_with("COFAB_PEER_TIMEOUT", "1e30h").peer_timeout > 24h * 365);
+  CHECK(start_with({.provider = " TCP ", .interface = " lo "}).message() == "");
+}
+
+TEST_CASE("an empty variable counts as unset") {
+  CHECK(options_with("COFAB_WORKERS", "").workers == 1);
+  CHECK(options_with("COFAB_SHARED_MEMORY", " ").shared_memory);
+  CHECK(options_with("COFAB_PROVIDER", " ").provider.empty());
+}
+
+TEST_CASE("a bad variable is refused by name and value") {
+  check_refused("COFAB_WORKERS", {"0", "-1", "two", "2x", "1.5", "1 2", "99999999999999999999"});
+  check_refused("COFAB_SHARED_MEMORY", {"2", "maybe", "-1"});
+  check_refused("COFAB_PEER_TIMEOUT", {"0", "-5s", "soon", "5 parsecs", "nan", "ms"});
+}
+
+TEST_CASE("a member that is given hides its variable, even a bad one") {
+  const variable setting("COFAB_WORKERS", "many");
+  CHECK(start_with({.workers = 1}).message() == "");
+}
+
+TEST_CASE("a bad option is refused by name") {
+  check_error(start_with({.workers = 0}), errc::invalid_argument, -1, "workers");
+  check_error(start_with({.peer_timeout = 0s}), errc::invalid_argument, -1, "peer_timeout");
+}
+
+TEST_CASE("a missing provider or interface is refused at the start, with what there is") {
+  const auto provider = start_with({.provider = "pigeon"});
+  check_error(provider, errc::unsupported, -1, "pigeon");
+  CHECK(contains(provider.message(), "on lo"));
+  check_error(start_with({.interface = "nowhere0"}), errc::unsupported, -1, "nowhere0");
+  CHECK(start_with({}).message() == "");
+}
+
+TEST_CASE("a launcher that cannot be joined is refused, so as not to run many jobs of one rank") {
+  const variable setting("PMI_SIZE", "4");
+  check_error(start_with({}), errc::unsupported, -1, "cofab run");
+}
+
+}  // namespace
+}  // namespace cofab::test
