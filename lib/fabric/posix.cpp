@@ -7,6 +7,7 @@
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 
 #include <cerrno>
@@ -34,6 +35,12 @@ void throw_system_error(std::string_view what) {
 }
 
 unique_fd make_shared_memory(const char* label, std::size_t size) {
+  // Beyond this limit, ftruncate would raise SIGXFSZ.
+  if (rlimit files{}; getrlimit(RLIMIT_FSIZE, &files) == 0 && size > files.rlim_cur) {
+    throw error(
+        errc::limit_exceeded,
+        fmt::format("{} bytes of shared memory exceed the file size limit (ulimit -f)", size));
+  }
   unique_fd memory(checked(memfd_create(label, MFD_CLOEXEC | MFD_ALLOW_SEALING), "memfd_create"));
   checked(ftruncate(memory.get(), static_cast<off_t>(size)), "sizing shared memory");
   checked(fcntl(memory.get(), F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_SEAL), "sealing shared memory");
