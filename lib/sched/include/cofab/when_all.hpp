@@ -89,7 +89,14 @@ class [[nodiscard("when_all does nothing until it is awaited")]] all_of_range_op
       }
       throw_cancelled();
     }
-    if constexpr (!std::is_void_v<child_result>) {
+    if constexpr (std::is_void_v<child_result>) {
+      // Children that stay in their range must count as awaited.
+      if constexpr (!requires { children_.clear(); }) {
+        for (auto& child : children_) {
+          child.take();
+        }
+      }
+    } else {
       std::vector<child_result> results;
       results.reserve(static_cast<std::size_t>(std::ranges::distance(children_)));
       for (auto& child : children_) {
