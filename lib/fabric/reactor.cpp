@@ -35,6 +35,15 @@ reactor::subscription reactor::after(std::chrono::nanoseconds delay, callback on
   return timer;
 }
 
+bool reactor::wake_on(int descriptor) noexcept {
+  epoll_event event{EPOLLIN, {.fd = descriptor}};
+  return epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, descriptor, &event) == 0;
+}
+
+void reactor::stop_waking_on(int descriptor) noexcept {
+  epoll_ctl(epoll_.get(), EPOLL_CTL_DEL, descriptor, nullptr);
+}
+
 bool reactor::dispatch() noexcept {
   std::array<epoll_event, 64> events;
   const int count = epoll_wait(epoll_.get(), events.data(), events.size(), 0);

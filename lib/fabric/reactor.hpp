@@ -26,6 +26,10 @@ class reactor {
   [[nodiscard]] subscription watch(int descriptor, callback on_ready, unsigned events = EPOLLIN);
   [[nodiscard]] subscription after(std::chrono::nanoseconds delay, callback on_time);
 
+  /// Lets `descriptor` make ours readable, or stops that. Unlike `watch`, it allocates nothing.
+  bool wake_on(int descriptor) noexcept;
+  void stop_waking_on(int descriptor) noexcept;
+
   /// Runs the callbacks that are due. Returns whether there were any.
   bool dispatch() noexcept;
 

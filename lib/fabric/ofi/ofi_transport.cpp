@@ -135,11 +135,20 @@ std::chrono::nanoseconds ofi_transport::arm(std::chrono::nanoseconds idle) noexc
     return 0ns;
   }
   // Watched only while we sleep: otherwise every packet would pay for telling a second epoll set.
+  bool all_armed = true;
   for (const int descriptor : port_.wait_descriptors()) {
-    wait_watches_.push_back(reactor_.watch(descriptor, [] {}));
+    all_armed &= reactor_.wake_on(descriptor);
+    armed_descriptors_.push_back(descriptor);
   }
   const bool settled = unsettled_ == 0 && retrying_.empty() && unposted_receives_.empty();
-  return settled ? std::chrono::nanoseconds::max() : back_off;
+  return all_armed && settled ? std::chrono::nanoseconds::max() : back_off;
+}
+
+void ofi_transport::disarm() noexcept {
+  for (const int descriptor : armed_descriptors_) {
+    reactor_.stop_waking_on(descriptor);
+  }
+  armed_descriptors_.clear();
 }
 
 }  // namespace cofab::fabric

@@ -19,7 +19,7 @@ class ofi_transport final : public transport {
 
   /// Returns how long it is safe to sleep.
   std::chrono::nanoseconds arm(std::chrono::nanoseconds idle) noexcept;
-  void disarm() noexcept { wait_watches_.clear(); }
+  void disarm() noexcept;
 
   // For the links.
   [[nodiscard]] const transport_host& host() const noexcept { return host_; }
@@ -48,7 +48,7 @@ class ofi_transport final : public transport {
   std::vector<ofi_link*> retrying_;
   std::vector<ofi::post*> unposted_receives_;
   int unsettled_ = 0;
-  std::vector<reactor::subscription> wait_watches_;
+  std::vector<int> armed_descriptors_;
 };
 
 }  // namespace cofab::fabric
