@@ -165,6 +165,9 @@ class job {
 
   void record_end(int rank, int wait_status) {
     directory_.serve();  // Its goodbye, and those of ranks that went before it, may be unread.
+    if (wait_status != 0 && !blame_.any_failure()) {
+      note_exiting_ranks();
+    }
     directory_.rank_exited(rank);
     const bool killed_by_us = WIFSIGNALED(wait_status) && sent_.contains(WTERMSIG(wait_status));
     cut_short_ = cut_short_ || killed_by_us;
@@ -175,6 +178,15 @@ class job {
     }
     if (running_.empty()) {
       ask_leftovers_at_ = clock::now() + leftover_linger;
+    }
+  }
+
+  /// A dying rank closes its sockets one by one, and the directory's may be the last.
+  void note_exiting_ranks() {
+    for (const auto& [pid, rank] : running_) {
+      if (is_exiting(pid)) {
+        directory_.rank_exited(rank);
+      }
     }
   }
 
