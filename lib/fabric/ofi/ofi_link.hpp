@@ -22,7 +22,7 @@ class ofi_link final : public transport_link, remote_writer {
     return frames_.size() + frames <= most_frames_in_flight && !stopped_;
   }
   bool transmit(bytes head, bytes body) noexcept override;
-  remote_writer* writer() noexcept override { return this; }
+  remote_writer* writer() noexcept override;
   [[nodiscard]] std::string description() const override;
 
   void activate() noexcept override;
