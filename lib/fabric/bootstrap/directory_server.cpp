@@ -41,10 +41,12 @@ class directory_server::state {
   }
 
   [[nodiscard]] std::vector<int> departures() const {
-    std::vector<int> order = departures_;
-    std::ranges::stable_partition(order, [this](int rank) {
-      return ranks_[static_cast<std::size_t>(rank)].runs.back().what == kind::vanished;
-    });
+    std::vector<int> order;
+    for (const kind how : {kind::vanished, kind::left}) {
+      std::ranges::copy_if(departures_, std::back_inserter(order), [&](int rank) {
+        return ranks_[static_cast<std::size_t>(rank)].runs.back().what == how;
+      });
+    }
     return order;
   }
 

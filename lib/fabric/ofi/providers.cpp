@@ -103,12 +103,14 @@ std::vector<provider> find_providers(const std::string& name) {
     ofi::check(status, "fi_getinfo");
   }
   std::vector<provider> found;
-  for (const fi_info* info = list; info != nullptr; info = info->next) {
-    found.push_back({ofi::info_ptr(calls.dupinfo(info)), &traits_of(info->fabric_attr->prov_name)});
-  }
-  std::ranges::stable_sort(found, {}, [](const provider& each) {
+  const auto preference = [](const provider& each) {
     return std::pair(each.traits, address_family(each) == AF_INET6);
-  });
+  };
+  for (const fi_info* info = list; info != nullptr; info = info->next) {
+    provider next{ofi::info_ptr(calls.dupinfo(info)), &traits_of(info->fabric_attr->prov_name)};
+    const auto place = std::ranges::upper_bound(found, preference(next), {}, preference);
+    found.insert(place, std::move(next));
+  }
   return found;
 }
 
