@@ -117,9 +117,7 @@ task<> interrupt_after_yields(std::size_t yields) {
   throw interruption();
 }
 
-constexpr std::size_t rounds = 600;
-
-task<> race_receives(comm world) {
+task<> race_receives(comm world, std::size_t rounds) {
   for (std::size_t round = 0; round < rounds; ++round) {
     const std::size_t size = sizes[round % sizes.size()];
     if (world.rank() == 0) {
@@ -142,7 +140,7 @@ task<> race_receives(comm world) {
 }
 
 /// Each attempt is followed by a message that says whether it was delivered.
-task<> race_sends(comm world) {
+task<> race_sends(comm world, std::size_t rounds) {
   for (std::size_t round = 0; round < rounds; ++round) {
     const std::size_t size = sizes[round % sizes.size()];
     if (world.rank() == 0) {
@@ -171,8 +169,13 @@ task<> race_sends(comm world) {
 }
 
 JOB_TEST("a cancellation that races with a transfer wins or loses entirely") {
-  SUBCASE("of the receive") { co_await race_receives(world); }
-  SUBCASE("of the send") { co_await race_sends(world); }
+  SUBCASE("of the receive") { co_await race_receives(world, 600); }
+  SUBCASE("of the send") { co_await race_sends(world, 600); }
+}
+
+JOB_TEST("100,000 cancellations race with transfers" * slow(), .deadline = 1800s) {
+  SUBCASE("of the receive") { co_await race_receives(world, 100'000); }
+  SUBCASE("of the send") { co_await race_sends(world, 100'000); }
 }
 
 }  // namespace

@@ -46,10 +46,10 @@ collective::collective(std::shared_ptr<comm_state> comm, collective_kind kind,
   }
 }
 
-send_op collective::send(std::size_t to, std::span<const std::byte> data) const noexcept {
-  return {
-      message_op::kind::send, *comm_, static_cast<int>(to % size()), sequence_, internal_context,
-      {data, nullptr},        where_};
+collective_send collective::send(std::size_t to, std::span<const std::byte> data) const noexcept {
+  return {send_op(message_op::kind::send, *comm_, static_cast<int>(to % size()), sequence_,
+                  internal_context, {data, nullptr}, where_),
+          comm_->context | internal_context};
 }
 
 recv_op collective::recv(std::size_t from, std::span<std::byte> data) const noexcept {

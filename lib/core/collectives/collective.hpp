@@ -1,6 +1,7 @@
 #pragma once
 
-#include <cofab/operations.hpp>
+#include "core/engine/collective_send.hpp"
+
 #include <cofab/task.hpp>
 
 namespace cofab::detail {
@@ -18,7 +19,8 @@ class collective {
   [[nodiscard]] collective_kind kind() const noexcept { return kind_; }
 
   // Ranks count modulo the size.
-  [[nodiscard]] send_op send(std::size_t to, std::span<const std::byte> data) const noexcept;
+  [[nodiscard]] collective_send send(std::size_t to,
+                                     std::span<const std::byte> data) const noexcept;
   [[nodiscard]] recv_op recv(std::size_t from, std::span<std::byte> data) const noexcept;
   [[nodiscard]] recv_message_op recv(std::size_t from) const noexcept;
 

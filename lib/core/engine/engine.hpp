@@ -159,6 +159,7 @@ class engine final : public driver, fabric::link_events {
   bool begin(send_state& op, worker& here) noexcept;
   bool begin_send(send_state& op) noexcept;
   bool queue_send(send_state& op) noexcept;
+  bool take_back(send_state& op) noexcept;
   bool serve(peer& to) noexcept;
   void drain_queues(peer& to) noexcept;
   bool emit(peer& to, send_state& op) noexcept;
@@ -218,6 +219,7 @@ class engine final : public driver, fabric::link_events {
   void fail_hopeless_wildcards() noexcept;
   void on_abandon(std::uint32_t context, std::uint64_t sequence, abandonment why);
   [[nodiscard]] const abandonment* abandoned(const match_key& key) const noexcept;
+  [[nodiscard]] std::vector<send_state*> uncommitted_sends() const;
   void discard(stored_message_ptr message);
 
   fabric::network& network_;

@@ -1,5 +1,6 @@
 // What a lost peer or an abandoned collective means for the operations that wait.
 
+#include "core/engine/collective_send.hpp"
 #include "core/engine/engine.hpp"
 
 namespace cofab::detail {
@@ -126,15 +127,18 @@ void engine::fail_hopeless_wildcards() noexcept {
 abandonment engine::abandon(const comm_state& comm, std::uint64_t sequence, abandonment why,
                             worker& here) {
   const visit inside(*this, here);
-  if (const abandonment* earlier = abandoned({sequence, comm.context | internal_context, 0})) {
-    return *earlier;
+  const std::uint32_t context = comm.context | internal_context;
+  const abandonment* const earlier = abandoned({sequence, context, 0});
+  if (earlier != nullptr) {
+    why = *earlier;
   }
-  on_abandon(comm.context | internal_context, sequence, why);
-  // Straight to every member: one that has not arrived at the collective would pass nothing on.
+  on_abandon(context, sequence, why);
+  // The first to know tells every member, since one that has not arrived would pass nothing on. It
+  // may stop polling before its new links are up, so the others tell those they are in touch with.
   const control content{{static_cast<std::uint32_t>(why.culprit), 0},
                         static_cast<std::uint64_t>(why.code)};
   for (const member& other : comm.members) {
-    if (other.peer != network_.rank()) {
+    if (other.peer != network_.rank() && (earlier == nullptr || peers_[other.peer])) {
       queue_control(contact(other.peer),
                     {record_kind::abandon, content, other.context | internal_context, sequence});
     }
@@ -155,9 +159,35 @@ void engine::on_abandon(std::uint32_t context, std::uint64_t sequence, abandonme
       complete(*op);
     }
   }
+  for (send_state* op : uncommitted_sends()) {
+    if ((op->key.context & internal_context) != 0 && op->key.tag == sequence &&
+        static_cast<collective_send*>(op)->own_context == context && take_back(*op)) {
+      op->set_error(why.code);
+      op->culprit = why.culprit;
+      complete(*op);
+    }
+  }
   while (stored_message* found = unexpected_.find({sequence, context, match_key::any_peer})) {
     discard(unexpected_.remove(*found));
   }
+}
+
+std::vector<send_state*> engine::uncommitted_sends() const {
+  std::vector<send_state*> sends;
+  for (const auto& to : peers_) {
+    if (!to) {
+      continue;
+    }
+    for (send_state* op = to->backlog.first(); op != nullptr; op = to->backlog.after(*op)) {
+      sends.push_back(op);
+    }
+    for (const outgoing_transfer& transfer : to->outgoing) {
+      if (transfer.now == outgoing_transfer::step::announced) {
+        sends.push_back(transfer.op);
+      }
+    }
+  }
+  return sends;
 }
 
 const abandonment* engine::abandoned(const match_key& key) const noexcept {

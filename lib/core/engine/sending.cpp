@@ -79,13 +79,19 @@ bool engine::queue_send(send_state& op) noexcept {
 
 void engine::cancel(send_state& op, worker& here) noexcept {
   const visit inside(*this, here);
+  if (take_back(op)) {
+    op.set_error(errc::cancelled);
+    complete(op);
+  }
+}
+
+/// Returns false if the send is committed or finished.
+bool engine::take_back(send_state& op) noexcept {
   if (op.state == phase::queued) {
     unlink(op);
-  } else if (op.state != phase::announced || !withdraw(*peers_[op.key.peer], op)) {
-    return;
+    return true;
   }
-  op.set_error(errc::cancelled);
-  complete(op);
+  return op.state == phase::announced && withdraw(*peers_[op.key.peer], op);
 }
 
 void engine::queue_control(peer& to, const control_record& record, message_op* waiting) {

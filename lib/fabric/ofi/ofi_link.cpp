@@ -67,8 +67,7 @@ ofi_link::~ofi_link() {
 std::string ofi_link::description() const { return "libfabric " + owner_.port().chosen().name(); }
 
 remote_writer* ofi_link::writer() noexcept {
-  // The shm provider completes writes to all peers in one order, so one to a dead peer would hold
-  // up every later one for ever.
+  // On the shm provider, a write to a dead peer holds up the writes to all others for ever.
   return owner_.port().chosen().traits->name == "shm" ? nullptr : this;
 }
 

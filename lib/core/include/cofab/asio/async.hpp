@@ -144,7 +144,7 @@ class async_initiation {
 /// Terminal cancellation cancels it; sends, receives and sleeps accept the other types too. If the
 /// handler's context is destroyed first, it is cancelled and the handler is not called.
 template <detail::awaitable Awaitable, class Token>
-auto async(runtime& rt, Awaitable&& awaitable, Token&& token) {
+auto async(runtime& rt, Awaitable&& awaitable, Token token) {
   using op = detail::operand<Awaitable>;
   using signature = typename detail::asio_signature<detail::result_of<op>>::type;
   return asio::async_initiate<Token, signature>(
