@@ -19,8 +19,16 @@ function(cofab_bench_program name source)
 endfunction()
 
 cofab_bench_program(cofab-bench cofab_side.cpp cofab::cofab)
+target_sources(cofab-bench PRIVATE cofab_under_asio.cpp)
+# This one needs cofab::cofab only for the definitions that Asio wants under Clang.
+cofab_bench_program(cofab-bench-asio asio_side.cpp cofab::cofab)
 cofab_bench_program(cofab-bench-fabric fabric_side.cpp PkgConfig::bench_libfabric)
 cofab_bench_program(cofab-bench-list list_workloads.cpp fmt::fmt)
+
+find_package(TBB QUIET)
+if(TBB_FOUND)
+  cofab_bench_program(cofab-bench-tbb tbb_side.cpp TBB::tbb)
+endif()
 
 if(COFAB_BENCH_MPI)
   set(MPI_CXX_SKIP_MPICXX ON)

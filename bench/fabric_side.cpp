@@ -204,10 +204,7 @@ int take_samples(const bench::plan& plan) {
       link.set_peer(name);
     }
   }
-  bench::sampler sampler(plan, board);
-  while (sampler.next()) {
-    run_pass(link, sampler.current());
-  }
+  bench::take_samples(plan, board, [&](bench::trial& trial) { run_pass(link, trial); });
   return 0;
 }
 

@@ -19,6 +19,9 @@ std::string_view unit(bench::metric figure) {
       return "GB/s";
     case bench::metric::cpu_share:
       return "%";
+    case bench::metric::step_time:
+      return "ns";
+    case bench::metric::run_time:
     case bench::metric::wall_time:
       return "ms";
   }
@@ -29,8 +32,10 @@ std::string to_json(const bench::goal& goal) {
   if (!goal.measured) {
     return "null";
   }
-  return fmt::format(R"({{"ratio": {}, "ceiling": {}, "polling_ceiling": {}, "bare_ratio": {}}})",
-                     goal.ratio, goal.ceiling, goal.polling_ceiling, goal.bare_ratio);
+  return fmt::format(R"({{"ratio": {}, "ceiling": {}, "polling_ceiling": {}, "bare_ratio": {}, )"
+                     R"("surcharge": {}}})",
+                     goal.ratio, goal.ceiling, goal.polling_ceiling, goal.bare_ratio,
+                     goal.surcharge);
 }
 
 }  // namespace
@@ -39,12 +44,13 @@ int main() {
   using bench::metric;
   for (const bench::workload& work : bench::workloads) {
     fmt::print(R"({{"name": "{}", "unit": "{}", "higher_is_better": {}, "whole_command": {}, )"
-               R"("follows_hop": {}, "ranks": {}, "cores": {}, "rivals": "{}", )"
-               R"("goals": {{"same-host": {}, "tcp": {}}}}})"
+               R"("follows_hop": {}, "ranks": {}, "threads": {}, "workers": {}, "cores": {}, )"
+               R"("rivals": "{}", "baseline": "{}", "goals": {{"same-host": {}, "tcp": {}}}}})"
                "\n",
                work.name, unit(work.figure),
                work.figure == metric::rate || work.figure == metric::bandwidth,
-               work.figure == metric::wall_time, work.follows_hop(), work.ranks, work.cores,
-               work.rivals, to_json(work.same_host), to_json(work.tcp));
+               work.figure == metric::wall_time, work.follows_hop(), work.ranks, work.threads,
+               work.workers, work.cores, work.rivals, work.baseline, to_json(work.same_host),
+               to_json(work.tcp));
   }
 }

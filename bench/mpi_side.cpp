@@ -2,13 +2,16 @@
 
 #include <mpi.h>
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <span>
+#include <stdexcept>
 #include <thread>
 #include <vector>
 
 #include "common/sampler.hpp"
+#include "common/threads.hpp"
 
 namespace {
 
@@ -19,23 +22,24 @@ using bench::go_tag;
 // Errors abort the job, which is MPI's default, so no result needs a look.
 
 template <typename T>
-void send(int dest, int tag, std::span<T> data) {
-  MPI_Send(data.data(), static_cast<int>(data.size_bytes()), MPI_BYTE, dest, tag, MPI_COMM_WORLD);
+void send(int dest, int tag, std::span<T> data, MPI_Comm comm = MPI_COMM_WORLD) {
+  MPI_Send(data.data(), static_cast<int>(data.size_bytes()), MPI_BYTE, dest, tag, comm);
 }
 
 template <typename T>
-void recv(int source, int tag, std::span<T> data) {
-  MPI_Recv(data.data(), static_cast<int>(data.size_bytes()), MPI_BYTE, source, tag, MPI_COMM_WORLD,
+void recv(int source, int tag, std::span<T> data, MPI_Comm comm = MPI_COMM_WORLD) {
+  MPI_Recv(data.data(), static_cast<int>(data.size_bytes()), MPI_BYTE, source, tag, comm,
            MPI_STATUS_IGNORE);
 }
 
-void isend(int dest, int tag, std::span<const bench::word> data, MPI_Request& request) {
-  MPI_Isend(data.data(), static_cast<int>(data.size_bytes()), MPI_BYTE, dest, tag, MPI_COMM_WORLD,
-            &request);
+void isend(int dest, int tag, std::span<const bench::word> data, MPI_Request& request,
+           MPI_Comm comm) {
+  MPI_Isend(data.data(), static_cast<int>(data.size_bytes()), MPI_BYTE, dest, tag, comm, &request);
 }
 
-void irecv(int source, int tag, std::span<bench::word> data, MPI_Request& request) {
-  MPI_Irecv(data.data(), static_cast<int>(data.size_bytes()), MPI_BYTE, source, tag, MPI_COMM_WORLD,
+void irecv(int source, int tag, std::span<bench::word> data, MPI_Request& request,
+           MPI_Comm comm = MPI_COMM_WORLD) {
+  MPI_Irecv(data.data(), static_cast<int>(data.size_bytes()), MPI_BYTE, source, tag, comm,
             &request);
 }
 
@@ -65,30 +69,57 @@ void ring(bench::trial& trial) {
   }
 }
 
+void send_window(MPI_Comm comm, bench::payload& data, std::vector<MPI_Request>& requests) {
+  for (std::size_t i = 0; i < requests.size(); ++i) {
+    isend(1, data_tag, data.out(i), requests[i], comm);
+  }
+  wait_all(requests);
+}
+
+void receive_window(MPI_Comm comm, bench::payload& data, std::vector<MPI_Request>& requests) {
+  for (std::size_t i = 0; i < requests.size(); ++i) {
+    irecv(0, data_tag, data.in(i), requests[i], comm);
+  }
+  wait_all(requests);
+}
+
 void stream(bench::trial& trial) {
   bench::payload& data = trial.data();
-  const std::size_t window = trial.work().window;
   std::uint32_t signal = 0;
-  std::vector<MPI_Request> requests(window);
+  std::vector<MPI_Request> requests(trial.work().window);
   if (trial.rank() == 0) {
     for (std::size_t left = trial.iterations(); left > 0; --left) {
       data.produce();
-      for (std::size_t i = 0; i < window; ++i) {
-        isend(1, data_tag, data.out(i), requests[i]);
-      }
-      wait_all(requests);
+      send_window(MPI_COMM_WORLD, data, requests);
       recv(1, ack_tag, std::span(&signal, 1));
     }
   } else {
     for (std::size_t left = trial.iterations(); left > 0; --left) {
-      for (std::size_t i = 0; i < window; ++i) {
-        irecv(0, data_tag, data.in(i), requests[i]);
-      }
-      wait_all(requests);
+      receive_window(MPI_COMM_WORLD, data, requests);
       data.consume();
       send(0, ack_tag, std::span(&signal, 1));
     }
   }
+}
+
+void threaded_stream(bench::trial& trial, std::span<const MPI_Comm> lanes) {
+  bench::stream_on_threads(trial, [&](std::size_t thread, const std::atomic<bench::reply>& next) {
+    MPI_Comm lane = lanes[thread];
+    bench::payload& data = trial.data(thread);
+    std::vector<MPI_Request> requests(trial.work().window);
+    std::size_t windows = 0;
+    for (auto reply = bench::reply::go_on; reply == bench::reply::go_on; ++windows) {
+      if (trial.rank() == 0) {
+        send_window(lane, data, requests);
+        recv(1, ack_tag, std::span(&reply, 1), lane);
+      } else {
+        receive_window(lane, data, requests);
+        reply = next;
+        send(0, ack_tag, std::span(&reply, 1), lane);
+      }
+    }
+    return windows;
+  });
 }
 
 void match(bench::trial& trial) {
@@ -131,7 +162,7 @@ void idle(bench::trial& trial) {
   }
 }
 
-void run_pass(bench::trial& trial) {
+void run_pass(bench::trial& trial, std::span<const MPI_Comm> lanes) {
   switch (trial.work().kind) {
     case bench::pattern::ring:
       return ring(trial);
@@ -141,7 +172,9 @@ void run_pass(bench::trial& trial) {
       return match(trial);
     case bench::pattern::idle:
       return idle(trial);
-    case bench::pattern::none:
+    case bench::pattern::threaded_stream:
+      return threaded_stream(trial, lanes);
+    default:
       break;
   }
   throw bench::unsupported(trial.work());
@@ -157,10 +190,24 @@ void take_samples(const bench::plan& plan) {
   int size = 0;
   MPI_Comm_rank(MPI_COMM_WORLD, &rank);
   MPI_Comm_size(MPI_COMM_WORLD, &size);
+  std::vector<MPI_Comm> lanes(plan.threads() > 1 ? static_cast<std::size_t>(plan.threads()) : 0);
+  for (MPI_Comm& lane : lanes) {
+    MPI_Comm_dup(MPI_COMM_WORLD, &lane);
+  }
   bench::board board(plan.directory, rank, size, make_progress);
-  bench::sampler sampler(plan, board);
-  while (sampler.next()) {
-    run_pass(sampler.current());
+  bench::take_samples(plan, board, [&](bench::trial& trial) { run_pass(trial, lanes); });
+  for (MPI_Comm& lane : lanes) {
+    MPI_Comm_free(&lane);
+  }
+}
+
+/// Thread support slows MPI down, so only a plan that needs it asks for it.
+void initialise(const bench::plan& plan) {
+  const int wanted = plan.threads() > 1 ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE;
+  int provided = 0;
+  MPI_Init_thread(nullptr, nullptr, wanted, &provided);
+  if (provided < wanted) {
+    throw std::runtime_error("this MPI lacks MPI_THREAD_MULTIPLE");
   }
 }
 
@@ -168,7 +215,7 @@ void take_samples(const bench::plan& plan) {
 
 int main(int argc, char** argv) {
   return bench::run_side(argc, argv, [](const bench::plan& plan) {
-    MPI_Init(nullptr, nullptr);
+    initialise(plan);
     MPI_Barrier(MPI_COMM_WORLD);
     if (!plan.work.empty()) {
       take_samples(plan);

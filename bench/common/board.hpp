@@ -24,6 +24,37 @@ namespace bench {
 
 using clock = std::chrono::steady_clock;
 
+/// While it lives, a thread that may use several processors stays on the one with this index.
+class pin {
+ public:
+  explicit pin(int index) {
+    if (::sched_getaffinity(0, sizeof(allowed_), &allowed_) != 0 || CPU_COUNT(&allowed_) < 2) {
+      return;
+    }
+    for (std::size_t cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
+      if (CPU_ISSET(cpu, &allowed_) && index-- == 0) {
+        cpu_set_t one{};
+        CPU_SET(cpu, &one);
+        pinned_ = ::sched_setaffinity(0, sizeof(one), &one) == 0;
+        return;
+      }
+    }
+  }
+
+  pin(const pin&) = delete;
+  pin& operator=(const pin&) = delete;
+
+  ~pin() {
+    if (pinned_) {
+      ::sched_setaffinity(0, sizeof(allowed_), &allowed_);
+    }
+  }
+
+ private:
+  cpu_set_t allowed_{};
+  bool pinned_ = false;
+};
+
 class board {
  public:
   /// For a side whose launcher does not number the ranks.
@@ -76,6 +107,7 @@ class board {
 
   /// Collective, for two ranks: the microseconds that a cache line takes from one to the other.
   double time_hop() {
+    const pin apart(rank_);  // Unbound ranks may be on the same core.
     constexpr int round_trips = 50;
     std::array<double, 5> batches{};
     for (double& hop : batches) {

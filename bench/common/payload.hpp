@@ -1,4 +1,5 @@
-// The buffers of one rank, the data that goes into them, and the check of what came out.
+// The buffers of one thread of one rank, the data that goes into them, and the check of what came
+// out.
 #pragma once
 
 #include <algorithm>
@@ -17,10 +18,11 @@ using word = std::uint64_t;
 /// nothing unless the workload is touched; otherwise the data is made and checked off the clock.
 class payload {
  public:
-  payload(const workload& work, int rank)
+  payload(const workload& work, int rank, int thread)
       : touched_(work.touched),
         rank_(rank),
         source_((rank + work.ranks - 1) % work.ranks),
+        thread_(thread),
         message_words_(work.bytes / sizeof(word)),
         stride_(work.one_buffer ? 0 : message_words_),
         out_(work.sends(rank_) ? window_words(work) : 0),
@@ -75,11 +77,11 @@ class payload {
     std::span<word> words_;
   };
 
-  // Data differs by sender, generation and position, so stale or misplaced bytes do not pass.
+  // Data differs by sender, thread, generation and position, so stale or stray bytes do not pass.
   static constexpr word step = 0x9e3779b97f4a7c15;
 
-  static word first_word(int sender, word generation) {
-    return ((generation << 16) + static_cast<word>(sender)) * 0xd1342543de82ef95;
+  word first_word(int sender, word generation) const {
+    return ((generation << 24) + static_cast<word>((thread_ << 16) + sender)) * 0xd1342543de82ef95;
   }
 
   std::size_t window_words(const workload& work) const {
@@ -112,6 +114,7 @@ class payload {
   bool touched_;
   int rank_;
   int source_;
+  int thread_;
   std::size_t message_words_;
   std::size_t stride_;
   buffer out_;

@@ -18,6 +18,10 @@ struct plan {
   std::string directory;               ///< Where the board is made.
   std::chrono::milliseconds budget{};  ///< How long to take samples of each workload.
   std::vector<workload> work;
+
+  // These are set up once per process, so all workloads of a plan agree on them.
+  int threads() const { return work.empty() ? 1 : work.front().threads; }
+  int workers() const { return work.empty() ? 1 : work.front().workers; }
 };
 
 inline const workload& find_workload(std::string_view name) {
@@ -47,7 +51,11 @@ inline plan parse_plan(int argc, char** argv) {
   }
   plan parsed{.directory = argv[1], .budget = parse_milliseconds(argv[2]), .work = {}};
   for (int i = 3; i < argc; ++i) {
-    parsed.work.push_back(find_workload(argv[i]));
+    const workload& added = parsed.work.emplace_back(find_workload(argv[i]));
+    if (added.threads != parsed.threads() || added.workers != parsed.workers()) {
+      throw std::invalid_argument(std::string(added.name) + " and " + argv[3] +
+                                  " differ in threads or workers, so run them apart");
+    }
   }
   return parsed;
 }

@@ -1,13 +1,10 @@
 // Takes one rank through every pass of every workload in a plan.
 #pragma once
 
-#include <cstddef>
 #include <cstdio>
 #include <exception>
-#include <optional>
 #include <stdexcept>
 #include <string>
-#include <utility>
 
 #include "board.hpp"
 #include "plan.hpp"
@@ -15,36 +12,20 @@
 
 namespace bench {
 
-/// Every rank runs `while (sampler.next()) { the pattern of sampler.current() }`.
-class sampler {
- public:
-  sampler(plan todo, board& shared) : plan_(std::move(todo)), board_(shared) {}
-
-  /// Collective. After the last pass it prints the samples and returns false.
-  [[nodiscard]] bool next() {
-    while (!trial_ || !trial_->next()) {
-      if (trial_) {
-        report_ += trial_->report();
-      }
-      if (started_ == plan_.work.size()) {
-        std::fputs(report_.c_str(), stdout);
-        std::fflush(stdout);
-        return false;
-      }
-      trial_.emplace(plan_.work[started_++], plan_.budget, board_);
+/// Collective. Calls `run_pass(trial)` for every pass of the plan, and prints the samples.
+template <typename RunPass>
+void take_samples(const plan& todo, board& shared, RunPass run_pass) {
+  std::string report;
+  for (const workload& work : todo.work) {
+    trial current(work, todo.budget, shared);
+    while (current.next()) {
+      run_pass(current);
     }
-    return true;
+    report += current.report();
   }
-
-  trial& current() { return *trial_; }
-
- private:
-  plan plan_;
-  board& board_;
-  std::size_t started_ = 0;
-  std::optional<trial> trial_;
-  std::string report_;
-};
+  std::fputs(report.c_str(), stdout);
+  std::fflush(stdout);
+}
 
 /// What a side throws for a workload whose pattern it has no function for.
 inline std::invalid_argument unsupported(const workload& work) {
@@ -60,6 +41,23 @@ int run_side(int argc, char** argv, Side side) {
     std::fprintf(stderr, "%s\n", failure.what());
     return 1;
   }
+}
+
+/// The `main` of a rival that has one rank and one pattern, which `run_pass(trial)` runs.
+template <typename RunPass>
+int run_lone_side(int argc, char** argv, pattern kind, RunPass run_pass) {
+  return run_side(argc, argv, [&](const plan& todo) {
+    if (!todo.work.empty()) {
+      board alone(todo.directory, 0, 1);
+      take_samples(todo, alone, [&](trial& current) {
+        if (current.work().kind != kind) {
+          throw unsupported(current.work());
+        }
+        run_pass(current);
+      });
+    }
+    return 0;
+  });
 }
 
 }  // namespace bench

@@ -6,6 +6,7 @@
 #include <cmath>
 #include <cstddef>
 #include <ctime>
+#include <deque>
 #include <optional>
 #include <stdexcept>
 #include <string>
@@ -16,21 +17,27 @@
 
 namespace bench {
 
-/// Every rank runs `while (trial.next()) { the pattern, trial.iterations() times }`. The loop is
-/// driven from outside so that its body may be a coroutine. Rank 0 holds the clock.
+/// Every rank runs `while (trial.next()) { the pattern, trial.iterations() times }`.
+/// Rank 0 holds the clock.
 class trial {
  public:
   trial(const workload& work, std::chrono::milliseconds budget, board& shared)
       : work_(checked(work, shared.ranks())),
-        budget_(budget),
+        budget_(std::max(budget, 3 * work.sample_time)),
         board_(shared),
-        data_(work, shared.rank()),
-        warm_up_(work.figure == metric::cpu_share ? seconds{} : 4 * work.sample_time) {}
+        warm_up_(warm_up_time(work)) {
+    for (int thread = 0; thread < work.threads; ++thread) {
+      data_.emplace_back(work, shared.rank(), thread);
+    }
+  }
 
   const workload& work() const { return work_; }
   int rank() const { return board_.rank(); }
   std::size_t iterations() const { return iterations_; }
-  payload& data() { return data_; }
+  payload& data(std::size_t thread = 0) { return data_[thread]; }
+
+  /// For a pattern that runs for a time instead of `iterations()` times: what all threads did.
+  void set_iterations(std::size_t done) { iterations_ = done; }
 
   /// For a pattern that keeps its preparation off the clock, which runs when a pass begins.
   void pause_clock() {
@@ -68,6 +75,14 @@ class trial {
     return work;
   }
 
+  static seconds warm_up_time(const workload& work) {
+    if (work.figure == metric::cpu_share) {
+      return {};
+    }
+    // A pass that runs for a time has no iteration count to find, so one is enough.
+    return work.kind == pattern::threaded_stream ? work.sample_time / 2 : 4 * work.sample_time;
+  }
+
   double meet_and_time_hop() {
     board_.meet();
     return work_.follows_hop() ? board_.time_hop() : 0;
@@ -77,7 +92,7 @@ class trial {
     if (report_.empty()) {
       deadline_ = clock::now() + budget_;
     }
-    data_.begin_sample();
+    std::ranges::for_each(data_, &payload::begin_sample);
     hop_before_ = meet_and_time_hop();
     elapsed_ = {};
     cpu_before_ = std::clock();
@@ -89,7 +104,7 @@ class trial {
     pause_clock();
     const seconds cpu{static_cast<double>(std::clock() - cpu_before_) / CLOCKS_PER_SEC};
     const double hop_after = meet_and_time_hop();
-    if (!data_.end_sample()) {
+    if (!std::ranges::all_of(data_, &payload::end_sample)) {
       throw std::runtime_error(std::string(work_.name) + " delivered wrong data");
     }
     if (rank() != 0) {
@@ -118,6 +133,10 @@ class trial {
         return per_second / 1e6;
       case metric::bandwidth:
         return per_second * static_cast<double>(work_.bytes) / 1e9;
+      case metric::step_time:
+        return 1e9 / per_second;
+      case metric::run_time:
+        return 1e3 / per_second;
       case metric::cpu_share:
         return 100 * (cpu / elapsed_);
       case metric::wall_time:
@@ -134,7 +153,7 @@ class trial {
   workload work_;
   std::chrono::milliseconds budget_;
   board& board_;
-  payload data_;
+  std::deque<payload> data_;
   seconds warm_up_;
   std::size_t iterations_ = 0;
   clock::time_point deadline_;

@@ -7,24 +7,30 @@
 #include <cstddef>
 #include <numeric>
 #include <random>
+#include <stdexcept>
 #include <string_view>
 #include <vector>
 
 namespace bench {
 
-/// How messages move. Each side has one function per pattern.
+/// What the ranks do. A side has one function for each pattern that it takes part in.
 enum class pattern {
   none,    ///< Only the barrier with which every program starts.
   ring,    ///< One message visits each rank in turn. With two ranks, that is ping-pong.
   stream,  ///< A window of messages at once, then an acknowledgement.
   match,   ///< A window of receives with distinct tags is posted, then filled out of order.
   idle,    ///< Rank 0 waits for a message that is `idle_time` late.
+  threaded_stream,  ///< Each thread streams to its counterpart, until `sample_time` is over.
+  yield,            ///< One task gives way to the scheduler, again and again.
+  fork_join,        ///< Fibonacci number `fibonacci_index`, with a task per call and no cut-off.
 };
 
 enum class metric {
   latency,    ///< Microseconds per message.
   rate,       ///< Millions of messages per second.
   bandwidth,  ///< Gigabytes per second.
+  step_time,  ///< Nanoseconds per iteration.
+  run_time,   ///< Milliseconds per iteration.
   cpu_share,  ///< Percent of one core that rank 0 uses.
   wall_time,  ///< Milliseconds for the whole command, timed by bench/run.
 };
@@ -36,6 +42,7 @@ struct goal {
   double ceiling = 0;          ///< A figure under this, whatever the peers do.
   double polling_ceiling = 0;  ///< The ceiling where the provider has no wait descriptor.
   double bare_ratio = 0;       ///< At least this share of the speed of a bare libfabric loop.
+  double surcharge = 0;        ///< Less than this much above the figure of the row's `baseline`.
 };
 
 inline constexpr goal not_run{.measured = false};
@@ -54,9 +61,13 @@ struct workload {
   bool touched = false;     ///< Every buffer is written before its send and read after its receive.
   int sender = every_rank;  ///< Data goes from each sender to the next rank.
   int ranks = 2;
-  int cores = 0;  ///< Confines the job to this many cores; zero does not.
+  int threads = 1;          ///< Plain threads that communicate, per rank.
+  int workers = 1;          ///< Threads that run tasks, per rank.
+  bool under_asio = false;  ///< cofab is driven by nothing but `io_context::run()`.
+  int cores = 0;            ///< Confines the job to this many cores; zero does not.
   std::chrono::milliseconds sample_time{4};
-  std::string_view rivals = "mpi";  ///< The family of peers in runner/contenders.py.
+  std::string_view rivals = "mpi";  ///< The family of peers in runner/contenders.py, if any.
+  std::string_view baseline{};      ///< The workload on cofab itself that this one is set against.
   goal same_host{};
   goal tcp{};
 
@@ -94,6 +105,17 @@ inline constexpr std::array workloads{
     workload{.name = "match_10k", .kind = pattern::match, .figure = metric::latency,
              .window = 10'000, .sender = 0,
              .same_host = {.ratio = 2}, .tcp = {.ratio = 20}},
+    workload{.name = "rate_threads", .kind = pattern::threaded_stream, .figure = metric::rate,
+             .window = 64, .sender = 0, .threads = 2, .cores = 2,
+             .sample_time = std::chrono::milliseconds{40}, .rivals = "mpi-threads",
+             .same_host = {.ratio = 3}, .tcp = {.ratio = 10}},
+    workload{.name = "latency_8_asio", .kind = pattern::ring, .figure = metric::latency,
+             .under_asio = true, .rivals = "", .baseline = "latency_8",
+             .same_host = {.surcharge = 0.5}, .tcp = {.surcharge = 0.5}},
+    workload{.name = "latency_8_workers", .kind = pattern::ring, .figure = metric::latency,
+             .workers = 2, .rivals = "", .baseline = "latency_8"},
+    workload{.name = "rate_8_workers", .kind = pattern::stream, .figure = metric::rate,
+             .window = 64, .sender = 0, .workers = 2, .rivals = "", .baseline = "rate_8"},
     workload{.name = "latency_4k_touched", .kind = pattern::ring, .figure = metric::latency,
              .bytes = 4 * kib, .touched = true},
     workload{.name = "latency_64k_touched", .kind = pattern::ring, .figure = metric::latency,
@@ -103,6 +125,19 @@ inline constexpr std::array workloads{
     workload{.name = "idle_cpu", .kind = pattern::idle, .figure = metric::cpu_share,
              .sender = 1,
              .same_host = asleep, .tcp = asleep},
+    workload{.name = "idle_cpu_workers", .kind = pattern::idle, .figure = metric::cpu_share,
+             .sender = 1, .workers = 4, .rivals = "",
+             .same_host = asleep, .tcp = asleep},
+    workload{.name = "idle_cpu_asio", .kind = pattern::idle, .figure = metric::cpu_share,
+             .sender = 1, .under_asio = true, .rivals = "",
+             .same_host = asleep, .tcp = asleep},
+    workload{.name = "yield", .kind = pattern::yield, .figure = metric::step_time,
+             .bytes = 0, .ranks = 1, .rivals = "asio",
+             .same_host = {.ratio = 10}, .tcp = not_run},
+    workload{.name = "fork_join", .kind = pattern::fork_join, .figure = metric::run_time,
+             .bytes = 0, .ranks = 1, .workers = 2, .cores = 2,
+             .sample_time = std::chrono::milliseconds{50}, .rivals = "tbb",
+             .same_host = {.ratio = 2}, .tcp = not_run},
     workload{.name = "token_ring", .kind = pattern::ring, .figure = metric::latency,
              .ranks = 8, .cores = 2, .sample_time = std::chrono::milliseconds{20},
              .same_host = {.ratio = 2}, .tcp = not_run},
@@ -115,6 +150,14 @@ inline constexpr std::array workloads{
 // clang-format on
 
 inline constexpr std::chrono::milliseconds idle_time{250};
+
+inline constexpr int fibonacci_index = 32;
+
+inline void check_fibonacci(int result) {
+  if (result != 2'178'309) {
+    throw std::runtime_error("fork_join computed a wrong number");
+  }
+}
 
 // `match` uses the tags below its window. MPI promises none above 32767.
 inline constexpr int data_tag = 32'000;

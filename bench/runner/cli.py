@@ -59,13 +59,13 @@ def enlist(
     contenders = [side for each in transports for side in own_sides(each, programs, deps)]
     missing = ["libfabric 2.6"] if TCP in transports and not second_libfabric(deps).is_dir() else []
     if arguments.only_cofab:
-        contenders = [side for side in contenders if side.role is Role.COFAB]
+        contenders = [side for side in contenders if side.role is not Role.BARE]
     else:
         known = [peer for each in transports for peer in peers(each, programs, deps)]
-        chosen = select("peer", arguments.peer, (peer.name for peer in known))
-        for peer in (peer for peer in known if peer.name in chosen):
-            if peer.mpi and not peer.mpi.installed():
-                missing.append(peer.name)
+        chosen = select("peer", arguments.peer, (peer.product for peer in known))
+        for peer in (peer for peer in known if peer.product in chosen):
+            if not peer.installed():
+                missing.append(peer.product)
                 continue
             if peer.mpi:
                 build.build_twin(peer.mpi, peer.program, build_dir)

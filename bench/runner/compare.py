@@ -33,6 +33,7 @@ class Comparison:
     ratio: float | None = None
     target_ratio: float | None = None
     ceiling: float | None = None
+    surcharge: float | None = None  # How far above the best rival's figure cofab's may be.
     met: bool | None = None
 
 
@@ -50,6 +51,8 @@ def judge(
         met = line.cofab.median < line.ceiling
     elif ratio is not None and line.target_ratio:
         met = ratio >= line.target_ratio
+    elif line.cofab and ratio is not None and line.surcharge:
+        met = line.cofab.median - present[0].median < line.surcharge
     return replace(line, rivals=present, absent=absent, ratio=ratio, met=met)
 
 
@@ -79,9 +82,12 @@ def compare(
                     cofab=table.get(side.name),
                     target_ratio=row.ratio or None,
                     ceiling=(row.polling_ceiling if side.polls else row.ceiling) or None,
+                    surcharge=row.surcharge or None,
                 )
-                yield judge(line, row, peers, table)
-                for bare in measured:
-                    if bare.role is Role.BARE and bare.libfabric == side.libfabric:
-                        overhead = replace(line, target_ratio=row.bare_ratio)
-                        yield judge(overhead, row, [bare.name], table)
+                own = {
+                    each.role: [each.name] for each in measured if each.libfabric == side.libfabric
+                }
+                yield judge(line, row, own.get(Role.PLAIN, peers), table)
+                if Role.BARE in own:
+                    overhead = replace(line, target_ratio=row.bare_ratio)
+                    yield judge(overhead, row, own[Role.BARE], table)

@@ -1,6 +1,7 @@
 """Who is measured, and the settings that give each its best. All traffic stays on loopback."""
 
 import enum
+import itertools
 import shutil
 import subprocess
 from collections.abc import Iterator, Mapping
@@ -14,6 +15,7 @@ class Role(enum.Enum):
     COFAB = enum.auto()
     PEER = enum.auto()
     BARE = enum.auto()  # A libfabric loop: a reference for cofab's overhead, never the best peer.
+    PLAIN = enum.auto()  # cofab itself, running a row's baseline in place of the row.
 
 
 @dataclass(frozen=True)
@@ -50,7 +52,7 @@ class Contender:
     crowded: Settings = Settings()  # Added when ranks share cores.
     family: str = ""  # A peer runs the rows that name its family as their rivals.
     mpi: Mpi | None = None
-    libfabric: str = ""  # Pairs cofab with the bare loop on the same version.
+    libfabric: str = ""  # Pairs cofab with the bare loop, and its plain self, on the same version.
     headline: bool = True
 
     def runs(self, row: Row) -> bool:
@@ -58,7 +60,20 @@ class Contender:
             return False
         if self.role is Role.PEER:
             return row.rivals == self.family
+        if self.role is Role.PLAIN:
+            return bool(row.baseline)
         return self.role is Role.COFAB or row.bare_ratio > 0
+
+    def workload(self, row: Row) -> str:
+        return row.baseline if self.role is Role.PLAIN else row.name
+
+    def installed(self) -> bool:
+        return self.mpi.installed() if self.mpi else self.program.exists()
+
+    @property
+    def product(self) -> str:
+        """The name that a peer's variants, which differ only in settings, have in common."""
+        return self.name.partition("/")[0]
 
     @property
     def polls(self) -> bool:
@@ -90,14 +105,27 @@ def mpi_peer(name: str, mpi: Mpi, transport: str, programs: Path, tuning: Settin
     return Contender(name, Role.PEER, transport, program, launch, family="mpi", mpi=mpi)
 
 
+def with_variants(peer: Contender, *choices: Mapping[str, Settings]) -> Iterator[Contender]:
+    """The peer, then for rows with threads a variant of it for each combination of choices."""
+    yield peer
+    for chosen in itertools.product(*(choice.items() for choice in choices)):
+        label = "+".join(name for name, _ in chosen if name)
+        settings = sum((each for _, each in chosen), Settings())
+        yield replace(peer, name=f"{peer.name}/{label}", family="mpi-threads", roomy=settings)
+
+
 def open_mpi_peers(transport: str, programs: Path, deps: Path) -> Iterator[Contender]:
-    def peer(name: str, mpi: Mpi, tuning: Settings) -> Contender:
+    binding = {"bound": args("--bind-to", "core"), "unbound": args("--bind-to", "none")}
+    waiting = {"": mca(mpi_yield_when_idle="0"), "yield": mca(mpi_yield_when_idle="1")}
+
+    def peer(name: str, mpi: Mpi, tuning: Settings) -> Iterator[Contender]:
         common = args("--allow-run-as-root") + mca(btl_tcp_if_include="lo")
-        return replace(
+        plain = replace(
             mpi_peer(name, mpi, transport, programs, common + tuning),
-            roomy=args("--bind-to", "core"),
-            crowded=args("--oversubscribe", "--bind-to", "none") + mca(mpi_yield_when_idle="1"),
+            roomy=binding["bound"],
+            crowded=args("--oversubscribe") + binding["unbound"] + waiting["yield"],
         )
+        return with_variants(plain, binding, waiting)
 
     def ob1(shared_memory: str) -> Settings:
         return mca(pml="ob1", btl="self,tcp" if transport == TCP else f"self,{shared_memory}")
@@ -107,35 +135,51 @@ def open_mpi_peers(transport: str, programs: Path, deps: Path) -> Iterator[Conte
     # The launcher of version 5 refuses to start with `lo` as its out-of-band interface. On one
     # host it makes no such connection, and ranks reach it through PMIx on 127.0.0.1.
     ucx = mca(pml="ucx", pml_ucx_tls="any", pml_ucx_devices="any", btl="self") + UCX[transport]
-    yield peer("openmpi5-ucx", five, ucx)
-    yield peer("openmpi5-ob1", five, ob1("sm"))
-    yield peer("openmpi4-ob1", four, ob1("vader") + mca(oob_tcp_if_include="lo"))
+    yield from peer("openmpi5-ucx", five, ucx)
+    yield from peer("openmpi5-ob1", five, ob1("sm"))
+    yield from peer("openmpi4-ob1", four, ob1("vader") + mca(oob_tcp_if_include="lo"))
 
 
 def mpich_peers(transport: str, programs: Path, deps: Path) -> Iterator[Contender]:
-    def peer(name: str, mpi: Mpi, tuning: Settings) -> Contender:
+    binding = {"bound": args("-bind-to", "core"), "unbound": args("-bind-to", "none")}
+    # More virtual interfaces do not help threads here: 5 gets no faster or hangs, and 4.0 aborts.
+
+    def peer(name: str, mpi: Mpi, tuning: Settings) -> Iterator[Contender]:
         # No setting helps crowded ranks: this MPICH 5 yields on every poll, and 4.0 on none.
         common = args("-launcher", "fork", "-iface", "lo")
         if transport == TCP:
             common += env(MPIR_CVAR_NOLOCAL="1")
-        return replace(
-            mpi_peer(name, mpi, transport, programs, common + tuning),
-            roomy=args("-bind-to", "core"),
-        )
+        plain = mpi_peer(name, mpi, transport, programs, common + tuning)
+        return with_variants(replace(plain, roomy=binding["bound"]), binding)
 
     five = Mpi("mpich5", f"{deps}/mpich5/bin/mpicc", f"{deps}/mpich5/bin/mpiexec")
     four = Mpi("mpich4", "mpicc.mpich", "mpirun.mpich")
     ofi = env(MPIR_CVAR_CH4_NETMOD="ofi", FI_PROVIDER="tcp", FI_TCP_IFACE="lo")
     # On one host, NOLOCAL selects UCX's shared memory. The ofi peer covers MPICH's own.
     ucx = env(MPIR_CVAR_CH4_NETMOD="ucx", MPIR_CVAR_NOLOCAL="1")
-    yield peer("mpich5-ucx", five, ucx + UCX[transport])
-    yield peer("mpich5-ofi", five, ofi)
-    yield peer("mpich4-ucx", four, UCX[transport])
+    yield from peer("mpich5-ucx", five, ucx + UCX[transport])
+    yield from peer("mpich5-ofi", five, ofi)
+    yield from peer("mpich4-ucx", four, UCX[transport])
+
+
+def cofab_run(programs: Path) -> Settings:
+    return args(str(programs / "cofab"), "run")
+
+
+def schedulers(transport: str, programs: Path) -> Iterator[Contender]:
+    """The rivals of the rows that have one rank and no messages."""
+    for name in ("asio", "tbb") if transport == SAME_HOST else ():
+        program = programs / f"cofab-bench-{name}"
+        yield Contender(name, Role.PEER, transport, program, cofab_run(programs), family=name)
 
 
 def peers(transport: str, programs: Path, deps: Path) -> list[Contender]:
     """Every peer, installed or not."""
-    return [*open_mpi_peers(transport, programs, deps), *mpich_peers(transport, programs, deps)]
+    return [
+        *open_mpi_peers(transport, programs, deps),
+        *mpich_peers(transport, programs, deps),
+        *schedulers(transport, programs),
+    ]
 
 
 def second_libfabric(deps: Path) -> Path:
@@ -143,22 +187,26 @@ def second_libfabric(deps: Path) -> Path:
 
 
 def own_sides(transport: str, programs: Path, deps: Path) -> list[Contender]:
-    """cofab, and over TCP the bare loop, once for each libfabric that is installed."""
-    launch = args(str(programs / "cofab"), "run")
+    """cofab and its plain self, and over TCP the bare loop, for each libfabric installed."""
+    launch = cofab_run(programs)
     cofab = Contender("cofab", Role.COFAB, transport, programs / "cofab-bench", launch)
     if transport == SAME_HOST:
-        return [cofab]
+        return [cofab, replace(cofab, name="plain", role=Role.PLAIN)]
 
-    def pair(version: str, suffix: str, library: Settings) -> list[Contender]:
+    def sides_on(version: str, suffix: str, library: Settings) -> list[Contender]:
         over_tcp = launch + env(COFAB_SHARED_MEMORY="0", COFAB_INTERFACE="lo") + library
         side = replace(
             cofab, name=f"cofab{suffix}", launch=over_tcp, libfabric=version, headline=not suffix
         )
         bare = programs / "cofab-bench-fabric"
-        return [side, replace(side, name=f"bare{suffix}", role=Role.BARE, program=bare)]
+        return [
+            side,
+            replace(side, name=f"plain{suffix}", role=Role.PLAIN),
+            replace(side, name=f"bare{suffix}", role=Role.BARE, program=bare),
+        ]
 
     system = subprocess.check_output(["pkg-config", "--modversion", "libfabric"], text=True)
-    sides = pair(system.strip(), "", Settings())
+    sides = sides_on(system.strip(), "", Settings())
     if second_libfabric(deps).is_dir():
-        sides += pair("2.6", "-libfabric2", env(LD_LIBRARY_PATH=str(second_libfabric(deps))))
+        sides += sides_on("2.6", "-libfabric2", env(LD_LIBRARY_PATH=str(second_libfabric(deps))))
     return sides

@@ -10,7 +10,7 @@ import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from .contenders import Contender
+from .contenders import Contender, Role
 from .workloads import Row
 
 SAMPLING_MILLISECONDS = 30
@@ -85,24 +85,26 @@ def execute(command: list[str], env: dict[str, str], cwd: str, limit: float) -> 
 
 
 def launch(contender: Contender, rows: Sequence[Row]) -> dict[Row, list[Sample]]:
-    """Runs rows that need the same ranks and cores in one job."""
+    """Runs rows that need the same ranks, threads, workers and cores in one job."""
     first = rows[0]
     with tempfile.TemporaryDirectory(prefix="cofab-bench-") as scratch, confined(first.cores) as n:
         settings = contender.launch + (contender.crowded if first.ranks > n else contender.roomy)
         command = [*settings.args, "-n", str(first.ranks), str(contender.program)]
         if not first.whole_command:
-            command += [scratch, str(SAMPLING_MILLISECONDS), *(row.name for row in rows)]
+            command += [scratch, str(SAMPLING_MILLISECONDS), *map(contender.workload, rows)]
         env = {k: v for k, v in os.environ.items() if not k.startswith(FOREIGN_SETTINGS)}
         env.update(settings.env)
+        if contender.role is Role.COFAB and first.workers > 1:
+            env["COFAB_WORKERS"] = str(first.workers)  # The launcher binds ranks by it.
         output, seconds = execute(command, env, scratch, TIME_LIMIT_SECONDS * len(rows))
     if first.whole_command:
         return {first: [Sample(seconds * 1000)]}
-    return {row: parse_samples(output, row) for row in rows}
+    return {row: parse_samples(output, contender.workload(row)) for row in rows}
 
 
-def parse_samples(output: str, row: Row) -> list[Sample]:
+def parse_samples(output: str, workload: str) -> list[Sample]:
     lines = (line.split() for line in output.splitlines())
-    samples = [Sample(*map(float, line[2:])) for line in lines if line[:2] == ["sample", row.name]]
+    samples = [Sample(*map(float, line[2:])) for line in lines if line[:2] == ["sample", workload]]
     if not samples:
-        raise LaunchError(f"printed no sample of {row.name}")
+        raise LaunchError(f"printed no sample of {workload}")
     return samples

@@ -1,6 +1,8 @@
 """Interleaves the launches of all contenders, and keeps what they yield."""
 
+import math
 import random
+import statistics
 import sys
 from collections import defaultdict
 from collections.abc import Sequence
@@ -12,8 +14,11 @@ from .states import States
 from .workloads import Row
 
 ENOUGH_SAMPLES = 3
-# Rows without a state need fewer rounds, and their launches are the slowest.
-STATELESS_ROUNDS = 3
+# The share of rounds for rows that need a job of their own, or that have no state to cover.
+COSTLY_ROUNDS = 0.6
+# A peer's variant is dropped for one that is this much better, or just better on this many samples.
+CLEAR_LEAD = 1.5
+CONVINCING_SAMPLES = 6
 
 
 @dataclass
@@ -45,7 +50,8 @@ def jobs(rows: Sequence[Row]) -> list[list[Row]]:
     """Groups the rows that can share a launch, since starting MPI takes longer than sampling."""
     grouped = defaultdict(list)
     for row in rows:
-        grouped[row.ranks, row.cores, row.whole_command and row.name].append(row)
+        shape = row.ranks, row.threads, row.workers, row.cores
+        grouped[shape, row.whole_command and row.name].append(row)
     return list(grouped.values())
 
 
@@ -61,6 +67,30 @@ def run_job(results: Measurements, contender: Contender, rows: Sequence[Row]) ->
         results.failed |= not (isinstance(error, TooSlowError) and contender.role is Role.PEER)
 
 
+def outclasses(row: Row, one: dict[float, list[float]], other: dict[float, list[float]]) -> bool:
+    """Whether the two share a state, and `one` has the better figures in each that they share."""
+
+    def wins(ours: list[float], theirs: list[float]) -> bool:
+        lead = row.advantage(statistics.median(ours), statistics.median(theirs))
+        return lead > (1 if min(len(ours), len(theirs)) >= CONVINCING_SAMPLES else CLEAR_LEAD)
+
+    shared = one.keys() & other.keys()
+    return bool(shared) and all(wins(one[state], other[state]) for state in shared)
+
+
+def keep_best_variants(results: Measurements, contenders: Sequence[Contender]) -> None:
+    """Forgets, and stops launching, each variant that a variant of the same peer outclasses."""
+    states = results.states()
+    product = {contender.name: contender.product for contender in contenders}
+    for row, samples in results.samples.items():
+        figures = {name: states.figures(each) for name, each in samples.items()}
+        for name in figures:
+            siblings = (other for other in samples if product[other] == product[name])
+            if any(outclasses(row, figures[other], figures[name]) for other in siblings):
+                del samples[name]
+                results.given_up.add((row, name))
+
+
 def run_round(
     results: Measurements, contenders: Sequence[Contender], wanted: Sequence[tuple[Row, str]]
 ) -> None:
@@ -71,6 +101,7 @@ def run_round(
             [row for row, name in due if name == contender.name and contender.runs(row)]
         ):
             run_job(results, contender, job)
+    keep_best_variants(results, contenders)
 
 
 def gaps(results: Measurements) -> list[tuple[Row, str]]:
@@ -90,9 +121,10 @@ def measure(rows: Sequence[Row], contenders: Sequence[Contender], rounds: int) -
     """Runs the planned rounds, then up to as many again for those who lack samples."""
     results = Measurements()
     names = {contender.name for contender in contenders}
+    cheap = [row for row in rows if row.follows_hop and row.threads == 1 and not row.baseline]
     for number in range(1, rounds + 1):
         print(f"round {number} of {rounds}", file=sys.stderr)
-        due = [row for row in rows if row.follows_hop or number <= STATELESS_ROUNDS]
+        due = rows if number <= math.ceil(rounds * COSTLY_ROUNDS) else cheap
         run_round(results, contenders, [(row, name) for row in due for name in names])
     for _ in range(rounds):
         if not (lacking := gaps(results)):

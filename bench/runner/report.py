@@ -32,6 +32,8 @@ def quantity(figure: Figure | None, unit: str) -> str:
 def target(line: Comparison) -> str:
     if line.ceiling:
         return f"under {line.ceiling:g} {line.unit}"
+    if line.surcharge:
+        return f"under +{line.surcharge:g} {line.unit}"
     return f"{line.target_ratio:g}×" if line.target_ratio else "-"
 
 
@@ -40,7 +42,7 @@ def result(line: Comparison) -> str:
         return "met" if line.met else "MISSED"
     if line.cofab is None:
         return "no samples"
-    return f"{', '.join(line.absent)} not seen in this state" if line.absent else "-"
+    return f"{len(line.absent)} unseen" if line.absent else "-"
 
 
 def cells(line: Comparison, every_peer: bool) -> Iterator[Sequence[str]]:

@@ -21,12 +21,16 @@ class Row:
     whole_command: bool
     follows_hop: bool
     ranks: int
+    threads: int
+    workers: int
     cores: int
     rivals: str
+    baseline: str
     ratio: float
     ceiling: float
     polling_ceiling: float
     bare_ratio: float
+    surcharge: float
 
     def advantage(self, figure: float, other: float) -> float:
         """How many times better `figure` is than `other`."""
