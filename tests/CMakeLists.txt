@@ -60,7 +60,7 @@ function(cofab_add_entry name program suite variant workers)
   set_tests_properties(${name} PROPERTIES
     ENVIRONMENT "${variant_${variant}};COFAB_WORKERS=${workers};LSAN_OPTIONS=${leak_options}"
     FAIL_REGULAR_EXPRESSION "test cases: +0 "
-    TIMEOUT 600)
+    TIMEOUT 150)
 endfunction()
 
 # Builds <suite>_test.cpp and adds an entry for each variant in ON (by default, host) and each

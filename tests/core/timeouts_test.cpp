@@ -63,6 +63,7 @@ JOB_TEST("a collective that times out frees a rank that only waits to send to an
          .ranks = {3}, .environment = {"COFAB_WORKERS=1"}) {
   if (world.rank() == 2) {
     block_until("failed");
+    check_error(co_await as_result(world.barrier()), errc::cancelled, 1);
     co_return;
   }
   co_await world.connect(1 - world.rank());

@@ -57,22 +57,20 @@ class worker_census {
   bool consistent_ = true;
 };
 
-task<> wander(worker_census& census, std::atomic<int>& migrations, int wanted) {
-  std::vector<int> owned{0};
-  for (long thread = census.check_in(); migrations < wanted;) {
-    co_await yield();
-    ++owned[0];
+task<> wander(worker_census& census, long thread, std::atomic<int>& migrations) {
+  for (int step = 0; step < 3; ++step) {
     const long now_on = census.check_in();
     if (std::exchange(thread, now_on) != now_on) {
       ++migrations;
     }
+    co_await yield();
   }
 }
 
 /// Holds up whichever worker it is on, so that the tasks queued behind it are stolen.
-task<> obstruct(const std::atomic<int>& migrations, int wanted) {
-  while (migrations < wanted) {
-    std::this_thread::sleep_for(100us);
+task<> obstruct() {
+  for (int step = 0; step < 3; ++step) {
+    std::this_thread::sleep_for(200us);
     co_await yield();
   }
 }
@@ -81,12 +79,10 @@ task<> force_migrations(int wanted) {
   worker_census census;
   std::atomic<int> migrations = 0;
   std::vector<task<>> tasks;
-  // Fresh batches pile up on one worker again, where balanced queues would stay put.
-  const int batch = 50;
-  for (int reached = 0; reached < wanted; reached = migrations) {
+  while (migrations < wanted) {
+    const long thread = census.check_in();
     for (int i = 0; i < 256; ++i) {
-      tasks.push_back(i % 64 == 0 ? obstruct(migrations, reached + batch)
-                                  : wander(census, migrations, reached + batch));
+      tasks.push_back(i % 128 == 0 ? obstruct() : wander(census, thread, migrations));
     }
     co_await when_all(tasks);
   }
