@@ -52,13 +52,18 @@ target_link_libraries(cofab_tests PRIVATE cofab_test_support rapidcheck)
 # It replaces operator new, which would blunt AddressSanitizer for the other tests.
 add_executable(cofab_heap_tests support/heap.cpp)
 target_link_libraries(cofab_heap_tests PRIVATE cofab_test_support)
+if(CMAKE_CXX_COMPILER_ID STREQUAL Clang AND CMAKE_CXX_FLAGS MATCHES sanitize=thread)
+  target_link_options(cofab_heap_tests PRIVATE -fno-sanitize-link-c++-runtime)
+endif()
 
-set(leak_options suppressions=${CMAKE_CURRENT_SOURCE_DIR}/support/leaks.supp:print_suppressions=0)
+set(sanitizer_options
+  LSAN_OPTIONS=suppressions=${CMAKE_CURRENT_SOURCE_DIR}/support/leaks.supp:print_suppressions=0
+  TSAN_OPTIONS=suppressions=${CMAKE_CURRENT_SOURCE_DIR}/support/races.supp)
 
 function(cofab_add_entry name program suite variant workers)
   add_test(NAME ${name} COMMAND ${program} --source-file=*/${suite}_test.cpp --no-intro ${ARGN})
   set_tests_properties(${name} PROPERTIES
-    ENVIRONMENT "${variant_${variant}};COFAB_WORKERS=${workers};LSAN_OPTIONS=${leak_options}"
+    ENVIRONMENT "${variant_${variant}};COFAB_WORKERS=${workers};${sanitizer_options}"
     FAIL_REGULAR_EXPRESSION "test cases: +0 "
     TIMEOUT 150)
 endfunction()

@@ -82,18 +82,10 @@ class process_network final : public network {
   }
 
   bool poll(bool waiting) noexcept override {
-    bool news = false;
-    if (self_link_->has_news()) [[unlikely]] {
-      self_link_->deliver();
-      news = true;
+    if (ofi_ || self_link_->has_news()) {
+      return poll_everything(waiting);
     }
-    if (ofi_) {
-      news |= ofi_->poll();
-    }
-    if (shm_) {
-      news |= shm_->poll(waiting);
-    }
-    return news;
+    return shm_ && poll_shared_memory(waiting);
   }
 
   bool check_events() noexcept override {
@@ -125,6 +117,19 @@ class process_network final : public network {
  private:
   /// Accepted sockets that have not said hello. A member says it at once, so the oldest can go.
   static constexpr std::size_t most_callers = 256;
+
+  // Out of line, so that `poll` is a few tests and a jump.
+  [[gnu::noinline]] bool poll_shared_memory(bool waiting) noexcept { return shm_->poll(waiting); }
+
+  [[gnu::noinline]] bool poll_everything(bool waiting) noexcept {
+    bool news = self_link_->has_news();
+    if (news) {
+      self_link_->deliver();
+    }
+    news |= ofi_ && ofi_->poll();
+    news |= shm_ && poll_shared_memory(waiting);
+    return news;
+  }
 
   transport& choose_transport(bool shared_memory) {
     if (shared_memory) {

@@ -3,84 +3,81 @@
 #include <sanitizer/asan_interface.h>
 
 #include <array>
+#include <memory>
 #include <new>
-#include <utility>
 
 namespace cofab::detail {
 namespace {
 
-constexpr std::size_t largest_cached = 8192;
-constexpr std::size_t bytes_per_thread = std::size_t{4} << 20;
+constexpr std::ptrdiff_t lines_per_thread = (4 << 20) / block_alignment;
 constexpr std::align_val_t alignment{block_alignment};
 
 struct free_node {
   free_node* next;
 };
 
-/// Trivial, so that reaching it needs no initialisation check.
 struct cache {
-  std::size_t room;
-  bool opened;
-  std::array<free_node*, largest_cached / block_alignment + 1> lists;
+  std::ptrdiff_t room = 0;
+  std::array<free_node*, most_cached_lines + 1> lists{};
+
+  free_node* pop(std::size_t lines) noexcept {
+    free_node* const node = lists[lines];
+    if (node != nullptr) [[likely]] {
+      ASAN_UNPOISON_MEMORY_REGION(node, lines * block_alignment);
+      lists[lines] = node->next;
+      room += static_cast<std::ptrdiff_t>(lines);
+    }
+    return node;
+  }
 };
 
-constinit thread_local cache local{};
+// Stand-ins that hold nothing and have no room, so that the fast paths need no further test.
+constinit cache unopened;
+constinit cache closed;
 
-constexpr std::size_t class_of(std::size_t size) {
-  return (size + block_alignment - 1) / block_alignment;
-}
+[[gnu::tls_model("initial-exec")]] constinit thread_local cache* local = &unopened;
 
-free_node* pop(std::size_t size_class) noexcept {
-  free_node* node = local.lists[size_class];
-  if (node != nullptr) {
-    ASAN_UNPOISON_MEMORY_REGION(node, size_class * block_alignment);
-    local.lists[size_class] = node->next;
-    local.room += size_class * block_alignment;
-  }
-  return node;
-}
+struct owned_cache : cache {
+  owned_cache() : cache{lines_per_thread} { local = this; }
 
-struct cache_lifetime {
-  cache_lifetime() { local.room = bytes_per_thread; }
-
-  ~cache_lifetime() {
-    for (std::size_t size_class = 0; size_class < local.lists.size(); ++size_class) {
-      while (free_node* node = pop(size_class)) {
+  ~owned_cache() {
+    for (std::size_t lines = 0; lines < lists.size(); ++lines) {
+      while (free_node* const node = pop(lines)) {
         ::operator delete(node, alignment);
       }
     }
-    local.room = 0;
+    local = &closed;
   }
 };
 
-[[gnu::noinline]] void* allocate_fresh(std::size_t size) {
-  if (!std::exchange(local.opened, true)) {
-    thread_local const cache_lifetime lifetime;
+}  // namespace
+
+[[gnu::noinline]] void* allocate_uncached(std::size_t size) {
+  if (local == &unopened) {
+    thread_local const auto owned = std::make_unique<owned_cache>();
   }
   return ::operator new(size, alignment);
 }
 
-}  // namespace
+void free_uncached(void* block) noexcept { ::operator delete(block, alignment); }
 
-void* allocate_block(std::size_t size) {
-  if (size > largest_cached) {
-    return ::operator new(size, alignment);
-  }
-  free_node* node = pop(class_of(size));
-  return node != nullptr ? node : allocate_fresh(class_of(size) * block_alignment);
+void* allocate_lines(std::size_t lines) {
+  free_node* const node = local->pop(lines);
+  return node != nullptr ? node : allocate_uncached(lines * block_alignment);
 }
 
-void free_block(void* block, std::size_t size) noexcept {
-  const std::size_t size_class = class_of(size);
-  const std::size_t bytes = size_class * block_alignment;
-  if (size > largest_cached || bytes > local.room) {
-    ::operator delete(block, alignment);
+void free_lines(void* block, std::size_t lines) noexcept {
+  cache& ours = *local;
+  const std::ptrdiff_t room = ours.room - static_cast<std::ptrdiff_t>(lines);
+  if (room < 0) [[unlikely]] {
+    free_uncached(block);
     return;
   }
-  local.room -= bytes;
-  local.lists[size_class] = new (block) free_node{local.lists[size_class]};
+  ours.room = room;
+  ours.lists[lines] = new (block) free_node{ours.lists[lines]};
   // LeakSanitizer does not follow a pointer in poisoned memory, so the link stays readable.
-  ASAN_POISON_MEMORY_REGION(static_cast<free_node*>(block) + 1, bytes - sizeof(free_node));
+  ASAN_POISON_MEMORY_REGION(static_cast<free_node*>(block) + 1,
+                            lines * block_alignment - sizeof(free_node));
 }
 
 }  // namespace cofab::detail

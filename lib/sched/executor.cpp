@@ -64,11 +64,8 @@ void executor::wake_sleeper() noexcept {
 }
 
 [[gnu::always_inline]] inline bool executor::poll(seat& self, bool waiting) noexcept {
-  if (inbox_filled_.load(relaxed)) [[unlikely]] {
-    take_inbox(self);
-    if (waiting) {
-      return true;
-    }
+  if (inbox_filled_.load(relaxed) && take_inbox(self) && waiting) [[unlikely]] {
+    return true;
   }
   return driver_.poll(self, waiting);
 }
@@ -81,6 +78,9 @@ void executor::wake_sleeper() noexcept {
         now - self.last_tick > slow_stride ? 1 : std::min(self.stride * 2, longest_stride);
     self.turns_to_tick = self.stride;
     tick(self, now);
+  } else if (timers_.next_deadline() != duration::max()) {
+    // Turns may suddenly have become long, and a timer must not wait out a whole stride of them.
+    expire_timers(self, driver_.now());
   }
   // Busy workers that polled after every turn would fight over the driver.
   if (self.busy() && (!threaded_ || (due && attendant_.load(relaxed) == nullptr))) {
@@ -106,7 +106,7 @@ void executor::wake_sleeper() noexcept {
                                                            idling manner) noexcept {
   const auto satisfied = [&] { return self.busy() || stop.load(std::memory_order_acquire); };
   while (true) {
-    for (unsigned polls = self.crowded ? 1 : polls_per_clock_reading; polls != 0; --polls) {
+    for (unsigned polls = self.crowded != 0 ? 1 : polls_per_clock_reading; polls != 0; --polls) {
       const bool news = poll(self, true);
       self.progressed |= news;
       if (satisfied()) {
@@ -153,11 +153,11 @@ bool executor::pass_time(seat& self, const flag& stop, idling manner) noexcept {
     if (threaded_ && !self.busy()) {
       look_twice(self);
     }
-  } else if (self.crowded || idle > spin_time) {
+  } else if (self.crowded != 0 || idle > spin_time) {
     if (manner == idling::may_step_aside && awake_callers_.load(relaxed) > 1) {
       return false;
     }
-    self.crowded = give_way();
+    note_yield(self, give_way());
   }
   return true;
 }
@@ -166,6 +166,11 @@ bool executor::give_way() noexcept {
   const duration before = driver_.now();
   std::this_thread::yield();
   return driver_.now() - before > crowded_yield;
+}
+
+// The kernel often returns from a yield at once although others wait, so one such proves nothing.
+void executor::note_yield(seat& self, bool ran_another) noexcept {
+  self.crowded = ran_another ? 16 : std::max(self.crowded, 1U) - 1;
 }
 
 void executor::work(seat& self, const flag& stop, idling manner) noexcept {
@@ -196,27 +201,47 @@ guest::advice executor::work_for_guest(const flag& interrupt) noexcept {
         return {limit, driver_.descriptor()};
       }
       end_sleep(first_);
-    } else if (first_.crowded || idle > spin_time) {
-      first_.crowded = give_way();
+    } else if (first_.crowded != 0 || idle > spin_time) {
+      note_yield(first_, give_way());
     }
     break;
   }
   return {};
 }
 
-void executor::take_inbox(seat& self) noexcept {
+bool executor::take_inbox(seat& self) noexcept {
+  if (inbox_taken_.exchange(true)) {
+    return false;
+  }
   const std::lock_guard lock(mutex_);
-  inbox_filled_.store(false, relaxed);
+  inbox_filled_.store(false, std::memory_order_release);
   while (job* const item = inbox_.pop()) {
-    self.schedule(*item);
+    taken_.push(*item);
+  }
+  self.schedule(inbox_runner_);
+  return true;
+}
+
+void executor::run_inbox(job&, worker& here) noexcept {
+  executor& self = here.owner();
+  here.in_inbox_ = true;
+  while (job* const item = self.taken_.pop()) {
+    here.more_in_inbox_ = !self.taken_.empty();
+    item->run(*item, here);
+  }
+  here.in_inbox_ = false;
+  self.inbox_taken_.store(false, std::memory_order_release);
+}
+
+void executor::expire_timers(seat& self, duration now) noexcept {
+  if (timers_.next_deadline() <= now) {
+    timers_.expire(now, self);
   }
 }
 
 bool executor::tick(seat& self, duration now) noexcept {
   self.last_tick = now;
-  if (timers_.next_deadline() <= now) {
-    timers_.expire(now, self);
-  }
+  expire_timers(self, now);
   if (inbox_filled_.load(relaxed)) {
     take_inbox(self);
   }

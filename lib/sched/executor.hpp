@@ -86,8 +86,8 @@ class executor {
 
     bool progressed = true;
     duration idle_since{};
-    /// Whether other threads want its core.
-    bool crowded = false;
+    /// Not 0 if other threads have wanted its core in the last few yields.
+    unsigned crowded = 0;
 
     /// False while it looks for work, or has no thread.
     flag working = false;
@@ -105,12 +105,15 @@ class executor {
   void end_turn(seat& self) noexcept;
   void run_turn(seat& self) noexcept;
   bool poll(seat& self, bool waiting) noexcept;
-  void take_inbox(seat& self) noexcept;
+  bool take_inbox(seat& self) noexcept;
+  static void run_inbox(job& item, worker& here) noexcept;
+  void expire_timers(seat& self, duration now) noexcept;
   bool tick(seat& self, duration now) noexcept;
   bool poll_for_work(seat& self, const flag& stop, idling manner) noexcept;
   bool attend(seat& self, const flag& stop) noexcept;
   bool pass_time(seat& self, const flag& stop, idling manner) noexcept;
   bool give_way() noexcept;
+  static void note_yield(seat& self, bool ran_another) noexcept;
   bool begin_sleep() noexcept;
   duration arm(seat& self, const flag& stop, duration idle) noexcept;
   void end_sleep(seat& self) noexcept;
@@ -148,7 +151,12 @@ class executor {
   std::atomic<duration> last_event_check_{};
   flag stopping_ = false;
 
+  // What threads post is run in order, by one job at a time, so that no thief can reorder it.
   flag inbox_filled_ = false;
+  flag inbox_taken_ = false;
+  job inbox_runner_{&run_inbox};
+  job_queue taken_;
+
   std::atomic<seat*> attendant_ = nullptr;
   /// Some worker is parked, and none is scouting.
   flag scout_wanted_ = false;

@@ -6,7 +6,6 @@
 #include <cofab/error.hpp>
 
 #include <algorithm>
-#include <optional>
 
 namespace cofab::detail {
 namespace {
@@ -53,16 +52,14 @@ void run_to_completion(executor& owner, void* op, blocked_thread::starter start)
 void executor::run(caller& self) noexcept {
   ++awake_callers_;
   bool holding = take_role(self);
-  if (holding) {
+  // This thread may have posted something earlier, which must start first.
+  if (holding && !inbox_filled_.load() && !inbox_taken_.load()) {
     first_.schedule(self);
   } else {
     post(self);
   }
-  std::optional<bool> crowded;
-  for (unsigned yields = 0; holding || !self.done.load();
-       holding = !self.done.load() && take_role(self)) {
+  for (unsigned yields = 0; holding || !self.done.load();) {
     if (holding) {
-      first_.crowded = crowded.value_or(first_.crowded);
       work(first_, self.done, idling::may_step_aside);
       release_role();
       yields = 0;
@@ -71,11 +68,13 @@ void executor::run(caller& self) noexcept {
       break;
     }
     // With the role free meanwhile, another caller on this core can do its own work.
-    if (++yields <= yields_before_sleep) {
-      crowded = give_way();
-    } else {
+    const bool ran_another = give_way();
+    if (++yields % yields_before_sleep == 0) {
       wait_for_role(self);
-      yields = 0;
+    }
+    holding = !self.done.load() && take_role(self);
+    if (holding) {
+      note_yield(first_, ran_another);
     }
   }
   --awake_callers_;

@@ -5,28 +5,26 @@
 
 namespace cofab::detail {
 
-void strand::suspend(worker& here) noexcept {
-  if (next_ == step::park) {
-    const auto park_unless = [&](unsigned obstacles) {
-      return state_.update(here.threaded(), [obstacles](unsigned state) {
-        return (state & obstacles) == 0 ? state | parked_bit : state;
-      });
-    };
-    unsigned before = park_unless(cancelled_bit | notified_bit);
-    if (before == cancelled_bit) [[unlikely]] {
-      cancel_operation_(operation_, here);
-      before = park_unless(notified_bit);
-    }
-    if ((before & notified_bit) == 0) {
-      return;
-    }
+/// Returns false if the operation has finished already.
+bool strand::park(worker& here) noexcept {
+  const auto park_unless = [&](unsigned obstacles) {
+    return state_.update(here.threaded(), [obstacles](unsigned state) {
+      return (state & obstacles) == 0 ? state | parked_bit : state;
+    });
+  };
+  unsigned before = park_unless(cancelled_bit | notified_bit);
+  if (before == cancelled_bit) [[unlikely]] {
+    cancel_operation_(operation_, here);
+    before = park_unless(notified_bit);
   }
-  here.schedule(*this);
+  return (before & notified_bit) == 0;
 }
 
 void strand::resume(job& base, worker& here) noexcept {
   auto& self = static_cast<strand&>(base);
-  self.state_.clear_bits(here.threaded(), ~cancelled_bit);
+  if (self.next_ == step::park) {
+    self.state_.clear_bits(here.threaded(), ~cancelled_bit);
+  }
   if (self.advance(here)) {
     self.parent_->notify(here, self.next_ == step::fail ? self.identity_ : nullptr);
   }

@@ -22,6 +22,7 @@
 #endif
 
 #include <ctime>
+#include <latch>
 #include <thread>
 
 namespace cofab::test {
@@ -210,6 +211,41 @@ TEST_CASE("a handler that throws leaves the other operations running") {
   CHECK_THROWS_AS(io.run(), interruption);
   io.run();
   CHECK(second_ran);
+}
+
+TEST_CASE("operations start in the order that a thread initiated them") {
+  runtime rt;
+  const comm world = rt.world();
+  asio::io_context io;
+  const auto handler = asio::bind_executor(io, &rethrow);
+  const auto compute = []() -> task<> { co_return std::this_thread::sleep_for(500us); };
+  constexpr int rounds = 40;
+  for (int round = 0; round < rounds; ++round) {
+    async(rt, compute(), handler);
+    async(rt, world.send(0, data_tag, 3 * round), handler);
+    std::this_thread::sleep_for(round * 3us);
+    async(rt, world.send(0, data_tag, 3 * round + 1), handler);
+    rt.block_on(world.send(0, data_tag, 3 * round + 2));
+  }
+  io.run();
+  for (int expected = 0; expected < 3 * rounds; ++expected) {
+    int value = -1;
+    rt.block_on(world.recv(0, data_tag, value));
+    CHECK(value == expected);
+  }
+}
+
+TEST_CASE("a handler that blocks does not stop the context's other threads") {
+  runtime rt;
+  asio::io_context io;
+  std::latch second_ran(1);
+  async(rt, yield(),
+        asio::bind_executor(io, [&](const std::exception_ptr&) { second_ran.wait(); }));
+  async(rt, sleep_for(5ms),
+        asio::bind_executor(io, [&](const std::exception_ptr&) { second_ran.count_down(); }));
+  const std::jthread other([&] { io.run(); });
+  io.run();
+  CHECK(second_ran.try_wait());
 }
 
 TEST_CASE("tasks use sockets, timers and Asio coroutines") {

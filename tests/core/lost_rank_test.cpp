@@ -237,5 +237,40 @@ RANK_TEST("a wildcard receive fails only when no other rank is left", .ranks = {
   }
 }
 
+task<> announce_and_die(comm world) {
+  co_await world.send(0, signal_tag, nothing);
+  announce("blocked");
+  block_until("matched");
+  die();
+}
+
+RANK_TEST("a wildcard receive outlives a matched sender that dies before any data moves",
+          .ranks = {3}, .environment = {"COFAB_WORKERS=1"}) {
+  if (this_rank() == 1) {
+    live_in_child([] {
+      runtime rt;
+      rt.block_on(when_all(rt.world().ssend(0, data_tag, 1), announce_and_die(rt.world())));
+    });
+    return;
+  }
+  runtime rt;
+  const comm world = rt.world();
+  if (this_rank() == 2) {
+    rt.block_on(world.recv(0, signal_tag, nothing));
+    rt.block_on(world.send(0, data_tag, 2));
+    return;
+  }
+  const auto outlive = [](comm self) -> task<> {
+    announce("matched");
+    check_error(co_await as_result(self.recv(1, signal_tag, nothing)), errc::peer_failed, 1);
+    co_await self.send(2, signal_tag, nothing);
+  };
+  rt.block_on(world.recv(1, signal_tag, nothing));
+  rt.block_on(serve_until("blocked"));
+  int value = 0;
+  rt.block_on(when_all(world.recv(any_source, data_tag, value), outlive(world)));
+  CHECK(value == 2);
+}
+
 }  // namespace
 }  // namespace cofab::test

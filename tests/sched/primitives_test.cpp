@@ -127,6 +127,15 @@ TASK_TEST("a full channel makes a send wait, and a cancelled send is not deliver
   CHECK_FALSE(values.try_recv());
 }
 
+TASK_TEST("a send on a channel can be awaited only once") {
+  channel<int> values(2);
+  auto send = values.send(1);
+  co_await send;
+  check_error(co_await as_result(send), errc::invalid_argument);
+  CHECK(values.try_recv() == 1);
+  CHECK_FALSE(values.try_recv());
+}
+
 TASK_TEST("closing a channel fails its sends and keeps what it holds", .workers = 1) {
   channel<int> values(1);
   co_await values.send(1);

@@ -73,6 +73,15 @@ TASK_TEST("spawn keeps its callable and temporary arguments alive, and no longer
   CHECK(owned.use_count() == 1);
 }
 
+TASK_TEST("a body that is not a coroutine may spawn") {
+  std::atomic<int> count = 0;
+  co_await with_scope([&count](scope& within) {
+    within.spawn(count_after_yield(count));
+    return count_after_yield(count);
+  });
+  CHECK(count == 2);
+}
+
 TASK_TEST("spawned operations start in order") {
   const auto body = [](scope& within, comm self) -> task<> {
     for (int i = 0; i < 100; ++i) {

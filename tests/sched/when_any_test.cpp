@@ -1,6 +1,7 @@
 #include "support/checks.hpp"
 
 #include <memory>
+#include <thread>
 
 namespace cofab::test {
 namespace {
@@ -129,6 +130,34 @@ TASK_TEST("cancellation is sticky, and as_result does not swallow it") {
 
 TASK_TEST("a timeout ends a task whose waits all finish at once") {
   check_error(co_await as_result(with_timeout(spin_on_ready_waits(world), 1ms)), errc::timed_out);
+}
+
+TASK_TEST("a timeout is seen promptly when quick turns give way to long ones", .workers = 1) {
+  int long_turns = 0;
+  const auto work = [](int& count) -> task<> {
+    for (int i = 0; i < 200; ++i) {
+      co_await yield();
+    }
+    while (true) {
+      std::this_thread::sleep_for(10ms);
+      ++count;
+      co_await yield();
+    }
+  };
+  check_error(co_await as_result(with_timeout(work(long_turns), 5ms)), errc::timed_out);
+  CHECK(long_turns <= 3);
+}
+
+TASK_TEST("as_result shows the failure of a race's loser") {
+  const auto fail_when_cancelled = []() -> task<> {
+    static_cast<void>(co_await finish_despite_cancellation());
+    throw interruption();
+  };
+  const auto results = co_await when_any(as_result(fail_when_cancelled()),
+                                         as_result(sleep_for(for_ever)), after(1ms, 1));
+  REQUIRE(std::get<0>(results));
+  check_interrupted(*std::get<0>(results));
+  CHECK_FALSE(std::get<1>(results));
 }
 
 TASK_TEST("owning results that are unpacked in a loop are freed, also when cancelled") {

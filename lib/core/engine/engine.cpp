@@ -97,10 +97,19 @@ void engine::flush(worker& here) noexcept {
 }
 
 bool engine::poll(worker& here, bool waiting) noexcept {
-  const visit inside(*this, here, std::mem_fn(&gate::try_enter), visit::polling);
-  if (!inside) {
-    return false;
+  if (here.threaded()) [[unlikely]] {
+    return poll_among_workers(here, waiting);
   }
+  here_ = &here;
+  return poll_inside(waiting);
+}
+
+[[gnu::noinline]] bool engine::poll_among_workers(worker& here, bool waiting) noexcept {
+  const visit inside(*this, here, std::mem_fn(&gate::try_enter), visit::polling);
+  return inside && poll_inside(waiting);
+}
+
+inline bool engine::poll_inside(bool waiting) noexcept {
   const bool news = network_.poll(waiting);
   return (has_follow_up_ && follow_up()) || news;
 }

@@ -135,6 +135,8 @@ class engine final : public driver, fabric::link_events {
 
   // engine.cpp: workers and peers, and driving them.
   bool start_among_workers(message_op& op, worker& here, bool hurried = false) noexcept;
+  bool poll_among_workers(worker& here, bool waiting) noexcept;
+  bool poll_inside(bool waiting) noexcept;
   bool begin_any(message_op& op) noexcept;
   void step_out() noexcept;
   peer& contact(peer_id id) noexcept;
@@ -197,6 +199,7 @@ class engine final : public driver, fabric::link_events {
   bool on_control(peer& from, record_kind kind, const match_key& key, const control& content);
   bool on_envelope(peer& from, const match_key& key, const control& content);
   bool on_withdraw(peer& from, transfer_id id);
+  void match_again(recv_state& op, bool cancel_wanted);
   bool on_clear(peer& from, record_kind how, const control& content);
   bool on_data(peer& from, std::uint32_t index, bytes payload);
   void on_written(peer_id id, transfer_id transfer) noexcept override;
@@ -211,6 +214,7 @@ class engine final : public driver, fabric::link_events {
 
   // failures.cpp
   void on_down(peer_id id, fabric::failure why) noexcept override;
+  void fail_incoming(peer& lost) noexcept;
   void drop(peer& offender) noexcept;
   static void blame(message_op& op, const peer& lost) noexcept;
   void fail(message_op& op, const peer& lost) noexcept;

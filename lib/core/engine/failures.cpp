@@ -3,6 +3,8 @@
 #include "core/engine/collective_send.hpp"
 #include "core/engine/engine.hpp"
 
+#include <algorithm>
+
 namespace cofab::detail {
 
 void engine::drop(peer& offender) noexcept {
@@ -50,14 +52,7 @@ void engine::on_down(peer_id id, fabric::failure why) noexcept {
       fail(*transfer.op, lost);
     }
   }
-  for (incoming_transfer& transfer : std::exchange(lost.incoming, {})) {
-    transfer.exposed.reset();
-    if (transfer.now == incoming_transfer::step::unmatched) {
-      unexpected_.remove(*transfer.envelope);
-    } else if (transfer.now != incoming_transfer::step::unused && transfer.op != nullptr) {
-      fail(*transfer.op, lost);
-    }
-  }
+  fail_incoming(lost);
   if (const auto parts = std::exchange(lost.partial, {}); parts && parts->op != nullptr) {
     fail(*parts->op, lost);
   }
@@ -70,6 +65,31 @@ void engine::on_down(peer_id id, fabric::failure why) noexcept {
     }
   }
   recheck_wildcards_ = has_follow_up_ = true;
+}
+
+void engine::fail_incoming(peer& lost) noexcept {
+  using step = incoming_transfer::step;
+  std::vector<incoming_transfer> transfers = std::exchange(lost.incoming, {});
+  std::vector<const incoming_transfer*> untouched;
+  for (incoming_transfer& transfer : transfers) {
+    const bool written =
+        transfer.now == step::copying || transfer.exposed || transfer.streamed != 0;
+    transfer.exposed.reset();
+    if (transfer.now == step::unmatched) {
+      unexpected_.remove(*transfer.envelope);
+    } else if (transfer.now == step::unused || transfer.op == nullptr) {
+      continue;
+    } else if (written) {
+      fail(*transfer.op, lost);
+    } else {
+      untouched.push_back(&transfer);
+    }
+  }
+  // Another rank may yet send what these wait for.
+  std::ranges::sort(untouched, {}, [](const incoming_transfer* each) { return each->op->order; });
+  for (const incoming_transfer* transfer : untouched) {
+    match_again(*transfer->op, transfer->cancel_wanted);
+  }
 }
 
 /// Starts the watches that `op` needs. Returns false, with its error set, if it would wait in vain.

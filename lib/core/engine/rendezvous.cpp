@@ -202,22 +202,26 @@ bool engine::on_withdraw(peer& from, transfer_id id) {
   }
   const bool cancel_wanted = transfer->cancel_wanted;
   recv_state* const op = release_incoming(from, id.index);
-  if (op == nullptr) {
-    return true;
-  }
-  if (cancel_wanted) {
-    op->set_error(errc::cancelled);
-    complete(*op);
-  } else if (take_unexpected(*op)) {
-    if (op->finished()) {
-      complete(*op);
-    }
-  } else if (can_be_matched(*op)) {
-    posted_.restore(*op);
-  } else {
-    complete(*op);
+  if (op != nullptr) {
+    match_again(*op, cancel_wanted);
   }
   return true;
+}
+
+/// For a receive whose message will not come after all, and whose buffer is untouched.
+void engine::match_again(recv_state& op, bool cancel_wanted) {
+  if (cancel_wanted) {
+    op.set_error(errc::cancelled);
+    complete(op);
+  } else if (take_unexpected(op)) {
+    if (op.finished()) {
+      complete(op);
+    }
+  } else if (can_be_matched(op)) {
+    posted_.restore(op);
+  } else {
+    complete(op);
+  }
 }
 
 bool engine::on_clear(peer& from, record_kind how, const control& content) {

@@ -28,7 +28,7 @@ std::size_t largest_single_record(const fabric::link& link) noexcept {
       here.want_flush();
       return false;
     }
-    if (!op.parent->batching && !here.busy() && !to->out.gathering()) {
+    if (!op.parent->batching && !here.has_company() && !to->out.gathering()) {
       fabric::link& link = *to->out.link();
       const record_header header = eager_header(op);
       if (link.transmit(fabric::bytes_of(header), payload_of(op))) [[likely]] {

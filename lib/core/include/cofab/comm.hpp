@@ -53,7 +53,8 @@ class comm {
   /// Receives into `data`, which is borrowed until completion, and yields a `status`.
   ///
   /// Completes when the message is in `data`. A longer message fills `data`, is consumed, and gives
-  /// `truncated`. With `any_source` it fails for lack of peers only when no other rank is left.
+  /// `truncated`. With `any_source` it fails for lack of peers only when no other rank is left,
+  /// or if its sender dies with the data under way.
   ///
   /// Cancelling leaves `data` untouched and the message for the next receive. If a message has
   /// already matched, the receive finishes instead.

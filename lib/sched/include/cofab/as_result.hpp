@@ -46,6 +46,15 @@ class [[nodiscard("as_result does nothing until it is awaited")]] result_op : pu
     return outcome;
   }
 
+  /// For one that failed after it was cancelled, perhaps for a reason of its own.
+  std::optional<result<result_of<Op>>> take_unless_cancelled() {
+    result<result_of<Op>> outcome = take_result(inner_);
+    if (outcome.error() == errc::cancelled) {
+      return std::nullopt;
+    }
+    return outcome;
+  }
+
  private:
   static void on_inner_finished(waiter& base, worker& here, const operation_base* failed) noexcept {
     auto& self = static_cast<result_op&>(base);

@@ -23,7 +23,9 @@ class channel {
     bool start(detail::waiter& parent, detail::worker& here) noexcept {
       detail::wake_list woken;
       const detail::spin_guard guard(channel_.lock_);
-      if (channel_.closed_) {
+      if (std::exchange(started_, true)) {
+        error_ = errc::invalid_argument;
+      } else if (channel_.closed_) {
         error_ = errc::peer_closed;
       } else if (!channel_.put(value_, woken)) {
         enlist(channel_.senders_, parent, here);
@@ -39,6 +41,7 @@ class channel {
 
     channel& channel_;
     T value_;
+    bool started_ = false;
   };
 
   class [[nodiscard("a receive does nothing until it is awaited")]] recv_op

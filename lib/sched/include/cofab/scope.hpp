@@ -169,7 +169,7 @@ class scope {
   template <class Function, class... Arguments>
   static task<> open(Function function, Arguments... arguments) {
     scope opened;
-    run_op run(opened, std::invoke(function, opened, std::forward<Arguments>(arguments)...));
+    run_op run(opened, opened.call_body(function, std::forward<Arguments>(arguments)...));
     co_await run;
   }
 
@@ -191,6 +191,13 @@ class scope {
   };
 
   scope() = default;
+
+  // A body that is not a coroutine may spawn as soon as it is called, so that must wait too.
+  template <class Function, class... Arguments>
+  task<> call_body(Function& function, Arguments&&... arguments) {
+    task<> body = std::invoke(function, *this, std::forward<Arguments>(arguments)...);
+    co_await body;
+  }
 
   template <class Kept, class Make>
   auto add(Kept kept, Make make) {

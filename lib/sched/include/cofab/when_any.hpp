@@ -29,10 +29,14 @@ class [[nodiscard("when_any does nothing until it is awaited")]] any_op final
  private:
   template <class Op>
   static std::optional<value_of<Op>> value_if_any(Op& child) {
-    if (child.failed()) {
+    if (!child.failed()) {
+      return std::optional<value_of<Op>>(std::in_place, take_value(child));
+    }
+    if constexpr (requires { child.take_unless_cancelled(); }) {
+      return child.take_unless_cancelled();
+    } else {
       return std::nullopt;
     }
-    return std::optional<value_of<Op>>(std::in_place, take_value(child));
   }
 
   [[nodiscard]] bool failure_counts() const noexcept override {
@@ -77,7 +81,7 @@ class [[nodiscard("with_timeout does nothing until it is awaited")]] timeout_op 
     // The clock runs from before a task's first step, however long that takes.
     if constexpr (forkable<Op>) {
       const std::size_t timers = start_timer(here);
-      return timers + start_child(inner_, here, false);
+      return timers + start_child(inner_, here, here.must_fork());
     } else {
       return start_child(inner_, here, false) == 0 ? 0 : 1 + start_timer(here);
     }
@@ -105,7 +109,8 @@ class [[nodiscard("with_timeout does nothing until it is awaited")]] timeout_op 
 /// Starts all its arguments in order. The first to finish cancels the rest, which are then awaited.
 ///
 /// Yields a tuple of optionals with every result that did complete, so a race between receives
-/// never drops a message. Throws the first failure only if none succeeded.
+/// never drops a message. Throws the first failure only if none succeeded; otherwise a failure is
+/// an empty optional, unless its operation is wrapped in `as_result`.
 template <detail::awaitable... Awaitables>
   requires(sizeof...(Awaitables) > 0)
 auto when_any(Awaitables&&... awaitables) {

@@ -36,11 +36,13 @@ class async_op final : background, inward_crossing, asio_delivery, public block_
  public:
   static void initiate(runtime& rt, Op&& op, Handler handler) {
     std::unique_ptr<async_op> self(new async_op(rt, std::forward<Op>(op), std::move(handler)));
-    const asio::any_io_executor io = io_executor_for(self->work_.get_executor());
+    const asio::any_io_executor io = io_executor_for(asio::get_associated_executor(self->handler_));
     self->service_ = &bridge_service::of(io);
     self->connect_cancellation();
     self->pump_ = self->service_->add(*self, io);
     if (self->pump_ != nullptr) {
+      self->on_pump_executor_ =
+          is_io_executor<decltype(self->work_.get_executor())> && self->pump_->runs_on(io);
       self->pump_->on_started();
     }
     self.release()->launch();
@@ -69,7 +71,7 @@ class async_op final : background, inward_crossing, asio_delivery, public block_
   }
 
   std::size_t start_children(worker& here) noexcept override {
-    return start_child(op_, here, false);
+    return start_child(op_, here, here.must_fork());
   }
   void cancel_children(worker& here) noexcept override { op_.cancel(here); }
   void request_end() noexcept override { request_cancellation(); }
@@ -88,7 +90,11 @@ class async_op final : background, inward_crossing, asio_delivery, public block_
   }
 
   void dispatch_handler() override {
-    asio::dispatch(work_.get_executor(), [this] { call_handler(); });
+    if (on_pump_executor_) {
+      call_handler();
+    } else {
+      asio::dispatch(work_.get_executor(), [this] { call_handler(); });
+    }
   }
 
   void call_handler() {
@@ -112,6 +118,7 @@ class async_op final : background, inward_crossing, asio_delivery, public block_
   Op op_;
   bridge_service* service_ = nullptr;
   asio_pump* pump_ = nullptr;
+  bool on_pump_executor_ = false;
 };
 
 template <class Op>

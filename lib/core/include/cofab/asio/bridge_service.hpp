@@ -12,16 +12,19 @@
 
 namespace cofab::detail {
 
+template <class Executor>
+concept is_io_executor = asio::execution::is_executor<Executor>::value &&
+                         std::is_constructible_v<asio::any_io_executor, Executor>;
+
 /// An executor of a handler or an I/O object if it can carry timers and descriptors, and otherwise
 /// Asio's system threads.
 template <class Executor>
 asio::any_io_executor io_executor_for(const Executor& preferred) {
-  if constexpr (asio::execution::is_executor<Executor>::value) {
-    if constexpr (std::is_constructible_v<asio::any_io_executor, Executor>) {
-      return preferred;
-    }
+  if constexpr (is_io_executor<Executor>) {
+    return preferred;
+  } else {
+    return asio::system_executor();
   }
-  return asio::system_executor();
 }
 
 /// A cofab operation that Asio code waits for. The service owns it until its handler is called.

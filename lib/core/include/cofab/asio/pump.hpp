@@ -35,6 +35,8 @@ class asio_pump final : guest, public std::enable_shared_from_this<asio_pump> {
     return !host_.owner_before(host) && !host.owner_before(host_);
   }
 
+  [[nodiscard]] bool runs_on(const asio::any_io_executor& io) const noexcept { return io == io_; }
+
   [[nodiscard]] bool obsolete() const noexcept { return host_.expired(); }
 
   void on_started() noexcept {
@@ -55,14 +57,14 @@ class asio_pump final : guest, public std::enable_shared_from_this<asio_pump> {
   }
 
   void rouse() noexcept override {
-    if (state_.exchange(state::roused) == state::waiting) {
-      post_slice();
+    if (!posted_.load() && !posted_.exchange(true)) {
+      asio::post(io_, [self = shared_from_this()] { self->run_slice(); });
     }
   }
 
   /// The context will run no more handlers.
   void close() noexcept {
-    state_.store(state::roused);
+    posted_.store(true);
     stop_waiting();
     if (const auto host = host_.lock()) {
       retire(*host);
@@ -70,58 +72,55 @@ class asio_pump final : guest, public std::enable_shared_from_this<asio_pump> {
   }
 
  private:
-  enum class state : unsigned char { waiting, in_slice, roused };
+  enum class state : unsigned char { free, held, wanted_again };
 
-  static constexpr int rounds_per_slice = 64;
-
-  void post_slice() noexcept {
-    asio::post(io_, [self = shared_from_this()] { self->run_slice(); });
-  }
+  static constexpr int handlers_per_slice = 64;
 
   void run_slice() {
-    state_.store(state::in_slice);
-    stop_waiting();
+    posted_.store(false);
     const std::shared_ptr<executor> host = host_.lock();
-    std::optional<advice> next;
-    try {
-      next = work_and_deliver(host.get());
-    } catch (...) {
-      post_slice();  // A handler threw, and the program may well call `run` again.
-      throw;
-    }
-    if (next && next->within == next->within.zero()) {
-      post_slice();
-      return;
-    }
-    if (next) {
-      start_waiting(*next);
-    } else if (host) {
-      retire(*host);
-    }
-    if (state expected = state::in_slice;
-        !state_.compare_exchange_strong(expected, state::waiting)) {
-      post_slice();
+    for (int count = 0; count < handlers_per_slice; ++count) {
+      if (state_.exchange(state::wanted_again) != state::free) {
+        return;
+      }
+      state_.store(state::held);
+      asio_delivery* const next = work_until_delivery(host.get());
+      // A handler may block or throw, so another slice stands ready for the context's other
+      // threads.
+      if (state_.exchange(state::free) == state::wanted_again || next != nullptr) {
+        rouse();
+      }
+      if (next == nullptr) {
+        return;
+      }
+      next->dispatch_handler();
     }
   }
 
-  /// Returns nothing once no operation is outstanding.
-  std::optional<advice> work_and_deliver(executor* host) {
-    for (int round = 0; round < rounds_per_slice; ++round) {
-      while (!deliveries_.empty()) {
-        deliveries_.pop_front().dispatch_handler();
-      }
-      if (host == nullptr || outstanding_.load() == 0) {
-        return std::nullopt;
-      }
+  /// If it returns null, it has arranged for the next slice, should one be needed.
+  asio_delivery* work_until_delivery(executor* host) {
+    stop_waiting();
+    advice next;
+    if (deliveries_.empty() && host != nullptr && outstanding_.load() != 0) {
       has_deliveries_.store(false, std::memory_order_relaxed);
       working_thread_.store(std::this_thread::get_id(), std::memory_order_relaxed);
-      const advice next = work(*host, has_deliveries_);
+      next = work(*host, has_deliveries_);
       working_thread_.store({}, std::memory_order_relaxed);
-      if (deliveries_.empty()) {
-        return next;
-      }
     }
-    return advice{};
+    if (!deliveries_.empty()) {
+      return &deliveries_.pop_front();
+    }
+    if (host == nullptr) {
+      return nullptr;
+    }
+    if (outstanding_.load() == 0) {
+      retire(*host);
+    } else if (next.within == next.within.zero()) {
+      rouse();
+    } else {
+      start_waiting(next);
+    }
+    return nullptr;
   }
 
   void start_waiting(const advice& next) {
@@ -149,11 +148,12 @@ class asio_pump final : guest, public std::enable_shared_from_this<asio_pump> {
 
   std::weak_ptr<executor> host_;
   asio::any_io_executor io_;
-  std::atomic<state> state_ = state::waiting;
+  std::atomic<bool> posted_ = false;
+  std::atomic<state> state_ = state::free;
   std::atomic<std::size_t> outstanding_ = 0;
   std::atomic<std::thread::id> working_thread_;
 
-  // Only the one slice that runs at a time touches these.
+  // Only the slice that holds `state_` touches these.
   std::atomic<bool> has_deliveries_ = false;
   list<asio_delivery> deliveries_;
   std::optional<asio::posix::stream_descriptor> readable_;

@@ -7,6 +7,8 @@
 
 namespace cofab::detail {
 
+struct yield_op;
+
 /// One line of execution: a task, and the tasks that it awaits directly. It waits for one
 /// operation at a time, and is what gets scheduled and cancelled.
 ///
@@ -30,6 +32,7 @@ class strand : waiter, job {
   void fork(std::coroutine_handle<> root, const operation_base& identity, waiter& parent,
             worker& here) noexcept {
     bind(root, identity, parent);
+    next_ = step::yield;
     here.schedule(*this);
   }
 
@@ -40,7 +43,10 @@ class strand : waiter, job {
   /// Starts `op` for the running coroutine. Returns whether that may carry on without suspending.
   template <operation Op>
   bool await(Op& op) noexcept {
-    if (op.start(*this, *worker_)) {
+    if constexpr (std::same_as<Op, yield_op>) {
+      next_ = step::yield;
+      return false;
+    } else if (op.start(*this, *worker_)) {
       if (--budget_ != 0) [[likely]] {
         return true;
       }
@@ -91,11 +97,13 @@ class strand : waiter, job {
     if (next_ >= step::succeed) {
       return true;
     }
-    suspend(here);
+    if (next_ == step::yield || !park(here)) {
+      here.schedule(*this);
+    }
     return false;
   }
 
-  void suspend(worker& here) noexcept;
+  bool park(worker& here) noexcept;
   static void resume(job& base, worker& here) noexcept;
   static void pass_cancellation_on(job& base, worker& here) noexcept;
   static void on_operation_finished(waiter& base, worker& here, const operation_base*) noexcept;

@@ -80,9 +80,17 @@ class worker {
   /// Whether any job is waiting for this worker.
   [[nodiscard]] bool busy() const noexcept { return !ready_.empty(); }
 
+  /// Whether more may start in this turn, which a send could share a frame with.
+  [[nodiscard]] bool has_company() const noexcept { return busy() || more_in_inbox_; }
+
   /// Whether a child task should be queued for thieves. With enough queued already, running it in
   /// place is several times cheaper.
-  [[nodiscard]] bool should_fork() const noexcept { return threaded_ && ready_.size() < 16; }
+  [[nodiscard]] bool should_fork() const noexcept {
+    return threaded_ && (ready_.size() < 16 || in_inbox_);
+  }
+
+  /// Whether a task that ran in place would hold up what other threads have posted.
+  [[nodiscard]] bool must_fork() const noexcept { return threaded_ && in_inbox_; }
 
   /// Notes that the driver holds back data until the turn ends or a child task is entered.
   void want_flush() noexcept { flush_wanted_ = true; }
@@ -122,6 +130,8 @@ class worker {
   unsigned depth_ = 0;
   const bool threaded_;
   bool flush_wanted_ = false;
+  bool in_inbox_ = false;
+  bool more_in_inbox_ = false;
   spin_lock ready_lock_;
 };
 
