@@ -143,5 +143,11 @@ if(TARGET cofab-ping-pong)
   set_source_files_properties(apps/ping_pong_test.cpp PROPERTIES
     COMPILE_DEFINITIONS COFAB_PING_PONG="$<TARGET_FILE:cofab-ping-pong>")
 endif()
+if(TARGET cofab-kv)
+  cofab_suite(apps/kv WORKERS 1 4)
+  add_dependencies(cofab_tests cofab-kv)
+  set_source_files_properties(apps/kv_test.cpp PROPERTIES
+    COMPILE_DEFINITIONS COFAB_KV="$<TARGET_FILE:cofab-kv>")
+endif()
 
 add_subdirectory(project)
