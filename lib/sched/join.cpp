@@ -3,14 +3,7 @@
 
 namespace cofab::detail {
 
-bool join::start(waiter& parent, worker& here) noexcept {
-  if (parent_ != nullptr) [[unlikely]] {
-    return true;
-  }
-  parent_ = &parent;
-  if (!here.too_deep()) [[likely]] {
-    return launch(here);
-  }
+void join::launch_later(worker& here) noexcept {
   run = [](job& base, worker& later) noexcept {
     auto& self = static_cast<join&>(base);
     if (self.launch(later)) {
@@ -18,21 +11,13 @@ bool join::start(waiter& parent, worker& here) noexcept {
     }
   };
   here.schedule(*this);
-  return false;
 }
 
-inline bool join::launch(worker& here) noexcept {
-  const worker::descent descent(here);
-  const std::size_t running = start_children(here);
-  if (running == 0) {
-    judge();
-    return true;
-  }
+void join::await_children(worker& here, std::size_t running) noexcept {
   if ((state_.clear_bits(here.threaded(), starting_bit) & stop_bit) != 0) {
     cancel_children(here);
   }
   release(here, unknown_count - running);
-  return false;
 }
 
 void join::cancel(worker& here) noexcept {

@@ -19,7 +19,7 @@ class reply_timer {
 
   /// The delay creeps down, and steps up if the first look for the last reply was just too early.
   void on_request() noexcept {
-    if (looks_ == 2) {
+    if (looks_ >= 2 && looks_ <= 4) {
       delay_ = std::min(delay_ + 16, longest_delay);
     } else {
       delay_ -= std::min(delay_, 2U);

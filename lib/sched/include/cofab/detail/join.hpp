@@ -13,7 +13,19 @@ namespace cofab::detail {
 /// Unlike other operations, it may be cancelled before or while it starts.
 class join : public operation_base, waiter, job {
  public:
-  bool start(waiter& parent, worker& here) noexcept;
+  // Inline, so that the calls for the children are direct where the subclass is known.
+  [[gnu::always_inline]] bool start(waiter& parent, worker& here) noexcept {
+    if (parent_ != nullptr) [[unlikely]] {
+      return true;
+    }
+    parent_ = &parent;
+    if (here.too_deep()) [[unlikely]] {
+      launch_later(here);
+      return false;
+    }
+    return launch(here);
+  }
+
   void cancel(worker& here) noexcept;
   [[nodiscard]] bool failed() const noexcept { return failed_; }
 
@@ -83,7 +95,19 @@ class join : public operation_base, waiter, job {
   /// Stands in for the number of children while they are being started.
   static constexpr std::size_t unknown_count = ~std::size_t{0} / 2;
 
-  bool launch(worker& here) noexcept;
+  [[gnu::always_inline]] bool launch(worker& here) noexcept {
+    const worker::descent descent(here);
+    const std::size_t running = start_children(here);
+    if (running == 0) {
+      judge();
+      return true;
+    }
+    await_children(here, running);
+    return false;
+  }
+
+  void launch_later(worker& here) noexcept;
+  void await_children(worker& here, std::size_t running) noexcept;
   bool note_decisive(worker& here, const operation_base* failure) noexcept;
   void release(worker& here, std::size_t count) noexcept;
   void judge() noexcept { failed_ = first_failure_.load() != nullptr && failure_counts(); }
