@@ -251,10 +251,16 @@ bool executor::tick(seat& self, duration now) noexcept {
     return false;
   }
   last_event_check_.store(now, relaxed);
-  return driver_.check_events(self);
+  // Checking takes the wake-up that a sleeper may be about to get, so the two exclude each other.
+  if (threaded_ && armed_.exchange(true)) {
+    return false;
+  }
+  const bool news = driver_.check_events(self);
+  armed_.store(false, std::memory_order_release);
+  return news;
 }
 
-/// Returns false if a dismissed attendant has not got up yet.
+/// Returns false if a dismissed attendant has not got up yet, or another worker checks for events.
 bool executor::begin_sleep() noexcept {
   if (armed_.exchange(true)) {
     return false;
