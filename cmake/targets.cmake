@@ -2,6 +2,10 @@ add_library(cofab_warnings INTERFACE)
 target_compile_options(cofab_warnings INTERFACE
   -Wall -Wextra -Wpedantic -Wshadow -Wconversion
   $<$<BOOL:${COFAB_WARNINGS_AS_ERRORS}>:-Werror>)
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
+  # A false alarm inside std::string: https://gcc.gnu.org/PR105329
+  target_compile_options(cofab_warnings INTERFACE -Wno-restrict)
+endif()
 
 # The private headers, as "sched/...", "fabric/..." and "core/...". libfabric is loaded at run
 # time, so only its headers are needed.

@@ -17,6 +17,9 @@ constexpr duration event_check_interval = 100us;
 // An idle worker spins, then offers its core to others between polls, then sleeps.
 constexpr unsigned polls_per_clock_reading = 32;
 constexpr duration spin_time = 20us;
+/// A caller spins for about two thread switches before it makes way for another, crowded or not.
+/// While its partner on the other rank is running too, neither then has to switch.
+constexpr duration caller_spin_time = 5us;
 constexpr duration awake_time = 250us;
 /// A `sched_yield` that takes this long has run another thread.
 constexpr duration crowded_yield = 2us;
@@ -153,10 +156,9 @@ bool executor::pass_time(seat& self, const flag& stop, idling manner) noexcept {
     if (threaded_ && !self.busy()) {
       look_twice(self);
     }
+  } else if (manner == idling::may_step_aside && awake_callers_.load(relaxed) > 1) {
+    return idle < caller_spin_time;
   } else if (self.crowded != 0 || idle > spin_time) {
-    if (manner == idling::may_step_aside && awake_callers_.load(relaxed) > 1) {
-      return false;
-    }
     note_yield(self, give_way());
   }
   return true;
