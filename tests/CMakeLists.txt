@@ -49,13 +49,6 @@ set_source_files_properties(support/data.cpp PROPERTIES COMPILE_OPTIONS -O2)
 add_executable(cofab_tests)
 target_link_libraries(cofab_tests PRIVATE cofab_test_support rapidcheck)
 
-# It replaces operator new, which would blunt AddressSanitizer for the other tests.
-add_executable(cofab_heap_tests support/heap.cpp)
-target_link_libraries(cofab_heap_tests PRIVATE cofab_test_support)
-if(CMAKE_CXX_COMPILER_ID STREQUAL Clang AND CMAKE_CXX_FLAGS MATCHES sanitize=thread)
-  target_link_options(cofab_heap_tests PRIVATE -fno-sanitize-link-c++-runtime)
-endif()
-
 set(sanitizer_options
   LSAN_OPTIONS=suppressions=${CMAKE_CURRENT_SOURCE_DIR}/support/leaks.supp:print_suppressions=0
   TSAN_OPTIONS=suppressions=${CMAKE_CURRENT_SOURCE_DIR}/support/races.supp)
@@ -125,7 +118,13 @@ if(COFAB_TEST_ASIO)
   endforeach()
 endif()
 cofab_suite(core/flow ON ${every_path} SLOW_ON ${every_path})
-cofab_suite(core/heap PROGRAM cofab_heap_tests ON ${every_path} SLOW_ON ${every_path})
+# It replaces operator new, which would blunt AddressSanitizer for the other tests, and which
+# ThreadSanitizer's runtime does not allow.
+if(NOT CMAKE_CXX_FLAGS MATCHES sanitize=thread)
+  add_executable(cofab_heap_tests support/heap.cpp)
+  target_link_libraries(cofab_heap_tests PRIVATE cofab_test_support)
+  cofab_suite(core/heap PROGRAM cofab_heap_tests ON ${every_path} SLOW_ON ${every_path})
+endif()
 cofab_suite(core/collectives ON ${every_path})
 cofab_suite(core/lost_rank ON ${every_path} host-no-copies)
 cofab_suite(core/data)
