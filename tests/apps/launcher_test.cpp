@@ -113,18 +113,20 @@ TEST_CASE("ranks get their own rank and size, and the rest of the environment") 
 TEST_CASE("ranks inherit what they would without the launcher") {
   const strings setups{"exec \"$@\"", "ulimit -Sn 100; exec \"$@\" 7</dev/null",
                        "exec env --ignore-signal=HUP,CHLD,PIPE --block-signal=USR1 \"$@\""};
-  const std::vector<strings> probes{{"grep", "-E", "^Sig(Blk|Ign)", "/proc/self/status"},
+  // Unlike /proc, env leaves out the two signals that glibc keeps for its threads.
+  const std::vector<strings> probes{{"env", "--list-signal-handling", "true"},
                                     {"grep", "open files", "/proc/self/limits"},
                                     {"ls", "/proc/self/fd"}};
   for (const std::string& setup : setups) {
     for (const strings& probe : probes) {
       command launched{.arguments = {COFAB_COMMAND, "run", "-n", "2"}};
       launched.arguments.insert(launched.arguments.end(), probe.begin(), probe.end());
-      const std::string alone = run_process(in_shell(setup, {.arguments = probe})).out;
+      const outcome alone = run_process(in_shell(setup, {.arguments = probe}));
       const outcome result = run_process(in_shell(setup, launched));
       CAPTURE(setup);
       CHECK(result.status == 0);
-      CHECK(sorted_lines(result.out) == sorted_lines(alone + alone));
+      CHECK(sorted_lines(result.out) == sorted_lines(alone.out + alone.out));
+      CHECK(sorted_lines(result.err) == sorted_lines(alone.err + alone.err));
     }
   }
 }
