@@ -1,10 +1,12 @@
 #include "binding.hpp"
 
+#include <cofab/error.hpp>
+#include <cofab/options.hpp>
+
 #include <hwloc.h>
 
 #include <cstdlib>
 #include <memory>
-#include <sstream>
 
 namespace cofab::command {
 namespace {
@@ -16,12 +18,11 @@ bitmap empty_bitmap() { return {hwloc_bitmap_alloc(), hwloc_bitmap_free}; }
 
 // A bad value counts as 1 here. The library refuses it, with a better message.
 std::size_t workers_per_rank() {
-  const char* setting = std::getenv("COFAB_WORKERS");
-  std::istringstream text(setting == nullptr ? "" : setting);
-  int workers = 0;
-  char trailing = 0;
-  const bool valid = text >> workers && workers > 0 && !(text >> trailing);
-  return valid ? static_cast<std::size_t>(workers) : 1;
+  try {
+    return static_cast<std::size_t>(detail::default_workers());
+  } catch (const error&) {
+    return 1;
+  }
 }
 
 /// Discovers only cores and their order: plugins, devices and caches take far longer than a launch.

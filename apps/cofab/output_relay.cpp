@@ -113,7 +113,7 @@ class output_relay::state {
     if (size > 0) {
       merger_.add(source, {buffer_.data(), static_cast<std::size_t>(size)});
     } else if (size == 0 || errno != EAGAIN) {
-      pipe.close();
+      pipe = {};
       merger_.end(source);
     }
     return size > 0;

@@ -1,5 +1,7 @@
 #pragma once
 
+#include "fabric/posix.hpp"
+
 #include <fcntl.h>
 #include <poll.h>
 #include <sys/wait.h>
@@ -12,7 +14,6 @@
 #include <climits>
 #include <span>
 #include <system_error>
-#include <utility>
 
 namespace cofab::command {
 
@@ -27,26 +28,7 @@ inline int checked(int result, const char* what) {
   return result;
 }
 
-class unique_fd {
- public:
-  explicit unique_fd(int descriptor = -1) noexcept : descriptor_(descriptor) {}
-  unique_fd(unique_fd&& other) noexcept : descriptor_(std::exchange(other.descriptor_, -1)) {}
-  unique_fd& operator=(unique_fd&& other) noexcept {
-    std::swap(descriptor_, other.descriptor_);
-    return *this;
-  }
-  ~unique_fd() { close(); }
-
-  [[nodiscard]] int get() const noexcept { return descriptor_; }
-  void close() noexcept {
-    if (descriptor_ >= 0) {
-      ::close(std::exchange(descriptor_, -1));
-    }
-  }
-
- private:
-  int descriptor_;
-};
+using fabric::unique_fd;
 
 struct pipe_ends {
   unique_fd reader;

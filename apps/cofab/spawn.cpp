@@ -100,7 +100,7 @@ pid_t spawn(const spawn_request& request, const inheritance& original) {
                         .parent = ::getpid(),
                         .error_pipe = errors.writer.get()};
   const pid_t pid = checked(start_child(plan), "cannot start a process");
-  errors.writer.close();
+  errors.writer = {};
   int error = 0;
   if (::read(errors.reader.get(), &error, sizeof error) > 0) {
     throw exec_error(error, request.program.front());
