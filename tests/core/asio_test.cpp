@@ -57,8 +57,6 @@ asio::awaitable<void> await_task(runtime& rt, task<> body) {
   co_await async(rt, std::move(body), use_awaitable);
 }
 
-task<int> at_once(int value) { co_return value; }
-
 asio::awaitable<void> ping_pong(runtime& rt, int lane, int rounds) {
   const comm world = rt.world();
   const int other = 1 - world.rank();

@@ -55,13 +55,6 @@ task<> receive_sequence(comm world, int lane, int count) {
   CHECK(in_order == count);
 }
 
-task<> compute_until(const std::atomic<bool>& stop) {
-  while (!stop) {
-    std::this_thread::yield();
-  }
-  co_return;
-}
-
 task<> exchange_then_set(comm world, std::atomic<bool>& flag) {
   co_await check_exchange(world, 1 - world.rank());
   flag = true;

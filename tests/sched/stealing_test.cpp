@@ -18,13 +18,6 @@ task<> meet(std::latch& all) {
   co_return;
 }
 
-task<> compute_until(const std::atomic<bool>& stop) {
-  while (!stop) {
-    std::this_thread::yield();
-  }
-  co_return;
-}
-
 task<> set_after_sleep(std::atomic<bool>& flag) {
   co_await sleep_for(2ms);
   flag = true;

@@ -11,8 +11,6 @@ task<int> after(std::chrono::milliseconds delay, int value) {
   co_return value;
 }
 
-task<int> at_once(int value) { co_return value; }
-
 task<int> finish_despite_cancellation() {
   try {
     co_await sleep_for(for_ever);

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <thread>
+
 namespace cofab::test {
 
 bool contains(std::string_view text, std::string_view part) {
@@ -37,6 +39,15 @@ task<> check_exchange(comm world, int peer) {
     co_await when_all(world.send(peer, label, out), world.recv(peer, label, in));
     CHECK(has_pattern(in, static_cast<std::uint64_t>(peer)));
   }
+}
+
+task<int> at_once(int value) { co_return value; }
+
+task<> compute_until(const std::atomic<bool>& stop) {
+  while (!stop) {
+    std::this_thread::yield();
+  }
+  co_return;
 }
 
 task<> interrupt() {

@@ -3,6 +3,8 @@
 #include "support/data.hpp"
 #include "support/job.hpp"
 
+#include <atomic>
+
 namespace cofab::test {
 
 /// The payload of a message that only signals.
@@ -24,6 +26,11 @@ detail::outcome outcome_of(const std::function<void()>& call);
 
 /// Both ranks call this. It checks that small and large messages pass between them.
 task<> check_exchange(comm world, int peer);
+
+task<int> at_once(int value);
+
+/// Holds its worker, without a single wait, until `stop` is set.
+task<> compute_until(const std::atomic<bool>& stop);
 
 /// Each throws an `interruption`, which under `when_all` cancels its siblings.
 task<> interrupt();
