@@ -15,17 +15,7 @@ include(GNUInstallDirs)
 include(cmake/dependencies.cmake)
 include(cmake/targets.cmake)
 
-add_subdirectory(lib/sched)
-add_subdirectory(lib/fabric)
-add_subdirectory(lib/core)
-
-add_library(cofab INTERFACE)
-add_library(cofab::cofab ALIAS cofab)
-target_link_libraries(cofab INTERFACE cofab_core)
-# Asio before 1.26 does not see that Clang has coroutines.
-target_compile_definitions(cofab INTERFACE
-  "$<$<CXX_COMPILER_ID:Clang>:ASIO_HAS_CO_AWAIT=1;ASIO_HAS_STD_COROUTINE=1>")
-
+add_subdirectory(lib)
 add_subdirectory(apps)
 if(COFAB_BUILD_DEMOS)
   add_subdirectory(bench)

@@ -16,6 +16,13 @@ target_include_directories(cofab_internal SYSTEM INTERFACE
   ${cofab_libfabric_INCLUDE_DIRS} ${cofab_liburing_INCLUDE_DIRS})
 target_link_libraries(cofab_internal INTERFACE fmt::fmt)
 
+function(cofab_public_headers target scope)
+  target_include_directories(${target} ${scope}
+    $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
+    $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+  install(DIRECTORY include/ TYPE INCLUDE)
+endfunction()
+
 # Adds the library cofab_<name>, whose public headers are in include/ of the calling folder.
 function(cofab_layer name)
   add_library(cofab_${name} STATIC ${ARGN})
@@ -27,10 +34,7 @@ function(cofab_layer name)
   target_link_libraries(cofab_${name} PRIVATE
     $<BUILD_INTERFACE:cofab_internal> $<BUILD_INTERFACE:cofab_warnings> fmt::fmt)
   if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/include)
-    target_include_directories(cofab_${name} PUBLIC
-      $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
-      $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
-    install(DIRECTORY include/ TYPE INCLUDE)
+    cofab_public_headers(cofab_${name} PUBLIC)
   endif()
   install(TARGETS cofab_${name} EXPORT cofab-targets)
 endfunction()

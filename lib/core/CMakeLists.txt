@@ -1,7 +1,6 @@
 cofab_layer(core
-  collectives/allgather.cpp
-  collectives/collective.cpp
   comm.cpp
+  comm_state.cpp
   engine/engine.cpp
   engine/failures.cpp
   engine/receiving.cpp
@@ -15,3 +14,4 @@ cofab_layer(core
   runtime.cpp
   settings.cpp)
 target_link_libraries(cofab_core PUBLIC cofab_sched PRIVATE cofab_fabric)
+add_subdirectory(collectives)

@@ -8,7 +8,8 @@ namespace cofab::detail {
 namespace {
 
 std::string describe(const message_op& op) {
-  constexpr std::array verbs{"send to", "ssend to", "connect to", "recv from", "recv from"};
+  constexpr std::array verbs{"send to",   "ssend to",  "connect to",
+                             "access to", "recv from", "recv from"};
   const bool any_rank = op.mode == addressing::any_source && op.rank < 0;
   std::string text = fmt::format("{} {}", verbs[static_cast<std::size_t>(op.what)],
                                  any_rank ? "any rank" : fmt::format("rank {}", op.rank));
@@ -40,10 +41,11 @@ std::string explain(const message_op& op) {
 }  // namespace
 
 void message_op::finish_without_starting(const executor& running) noexcept {
-  if (state > phase::addressless) {
+  const readiness was = std::exchange(start_as, readiness::used);
+  if (was == readiness::used) {
     return;
   }
-  if (state == phase::addressless && mode == addressing::rank) {
+  if (was == readiness::addressless && mode == addressing::rank) {
     set_error(errc::invalid_argument);
   } else if (home != &running) {
     set_error(errc::invalid_argument, "the communicator belongs to another runtime");

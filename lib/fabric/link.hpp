@@ -1,5 +1,7 @@
 #pragma once
 
+#include "fabric/posix.hpp"
+
 #include <cofab/error.hpp>
 
 #include <cstddef>
@@ -32,13 +34,13 @@ struct transfer_id {
   bool operator==(const transfer_id&) const = default;
 };
 
-/// What a peer needs in order to write into our memory.
+/// What a peer needs in order to reach our memory.
 struct remote_region {
   std::uint64_t address;
   std::uint64_t key;
 };
 
-/// Memory that a peer may write until this is destroyed.
+/// Memory that a peer may reach until this is destroyed.
 struct exposure {
   virtual ~exposure() = default;
   remote_region region{};
@@ -95,7 +97,11 @@ struct link_limits {
   std::size_t batch;
   /// Above this, a message waits for its receive and moves as bulk data.
   std::size_t eager;
+  /// The smallest body that `transmit` borrows. It copies smaller ones.
+  std::size_t borrowed = ~std::size_t{0};
 };
+
+enum class direction : bool { write, read };
 
 /// Carries frames to one peer, reliably and in order. Frame counts wrap.
 class link {
@@ -114,6 +120,19 @@ class link {
 
   virtual remote_writer* writer() noexcept { return nullptr; }
   virtual shared_copier* copier() noexcept { return nullptr; }
+
+  /// Writes or reads memory that the peer has from `network::expose`. Returns false if nothing was
+  /// started. Otherwise `link_events::on_accessed` follows, once the data is in its place, unless
+  /// the link goes down first.
+  virtual bool access(direction, std::span<std::byte> /*local*/, remote_region, void* /*token*/) {
+    return false;
+  }
+
+  /// Passes memory for the peer to map, if both sides `share_memory`. Returns false if that must
+  /// be tried again later.
+  virtual bool share(std::uint32_t /*label*/, const unique_fd& /*memory*/) noexcept {
+    return false;
+  }
 
   /// For people: "shared memory", "libfabric tcp".
   [[nodiscard]] virtual std::string description() const = 0;
@@ -145,6 +164,10 @@ class link_events {
   virtual void on_frame(peer_id peer, bytes frame) noexcept = 0;
 
   virtual void on_written(peer_id peer, transfer_id id) noexcept = 0;
+  virtual void on_accessed(void* token) noexcept = 0;
+
+  /// `memory` is empty if this process had no descriptor free.
+  virtual void on_shared(peer_id peer, std::uint32_t label, const unique_fd& memory) noexcept = 0;
 
   /// Final, and after the last frame. A peer can go down without ever having been up.
   virtual void on_down(peer_id peer, failure why) noexcept = 0;

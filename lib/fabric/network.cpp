@@ -60,6 +60,12 @@ class process_network final : public network {
     connection_to(peer).abort(std::move(why));
   }
 
+  [[nodiscard]] bool shares_memory() const noexcept override { return settings_.shared_memory; }
+
+  std::unique_ptr<exposure> expose(std::span<std::byte> buffer) override {
+    return ofi_ ? ofi_->expose(buffer) : nullptr;
+  }
+
   void leave() noexcept override {
     if (!directory_) {
       return;

@@ -32,6 +32,12 @@ class network {
   /// Gives up on a peer that broke the protocol. `on_down` follows.
   virtual void drop(peer_id peer, failure why) noexcept = 0;
 
+  /// Whether links to the ranks on this host that say the same can `share`.
+  [[nodiscard]] virtual bool shares_memory() const noexcept = 0;
+
+  /// Opens `buffer` to `link::access` by any peer. Null if no transport can do that.
+  virtual std::unique_ptr<exposure> expose(std::span<std::byte> buffer) = 0;
+
   /// Says goodbye behind the last frames. Keep polling until `has_left`.
   virtual void leave() noexcept = 0;
   [[nodiscard]] virtual bool has_left() const noexcept = 0;

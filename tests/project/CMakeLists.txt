@@ -13,7 +13,8 @@ add_library(cofab_compile_checks OBJECT)
 target_link_libraries(cofab_compile_checks PRIVATE cofab::cofab cofab_warnings)
 set_target_properties(cofab_compile_checks PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 
-file(GLOB headers CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/lib/*/include/cofab/*.hpp)
+file(GLOB headers CONFIGURE_DEPENDS
+  ${PROJECT_SOURCE_DIR}/lib/include/cofab/*.hpp ${PROJECT_SOURCE_DIR}/lib/*/include/cofab/*.hpp)
 foreach(header IN LISTS headers)
   cmake_path(GET header FILENAME name)
   cofab_must_compile(${name} "#include <cofab/${name}>\n")

@@ -1,5 +1,7 @@
 #include "core/engine/engine.hpp"
 
+#include "core/engine/extension.hpp"
+
 #include <algorithm>
 
 namespace cofab::detail {
@@ -16,6 +18,8 @@ engine::engine(fabric::network& network)
     : network_(network), peers_(network.size()), window_(credit_window(network.size())) {
   network_.attach(*this);
 }
+
+engine::~engine() = default;
 
 peer& engine::peer_at(peer_id id) {
   if (!peers_[id]) {
@@ -41,6 +45,14 @@ void engine::on_up(peer_id id, fabric::link& opened) noexcept {
   serve_soon(other);
 }
 
+void engine::on_accessed(void* token) noexcept { extension_->on_accessed(token); }
+
+void engine::on_shared(peer_id id, std::uint32_t label, const fabric::unique_fd& memory) noexcept {
+  if (extension_) {
+    extension_->on_shared(peer_at(id), label, memory);
+  }
+}
+
 bool engine::start_among_workers(message_op& op, worker& here, bool hurried) noexcept {
   const visit inside(*this, here, [&](gate& door) {
     return (!hurried && door.try_enter_soon()) || door.enter_or_hand_over(&op);
@@ -49,6 +61,9 @@ bool engine::start_among_workers(message_op& op, worker& here, bool hurried) noe
 }
 
 bool engine::begin_any(message_op& op) noexcept {
+  if (op.what == message_op::kind::extended) {
+    return extension_->begin(op);
+  }
   return op.what >= message_op::kind::recv ? begin_receive(static_cast<recv_state&>(op))
                                            : begin_send(static_cast<send_state&>(op));
 }
@@ -64,9 +79,9 @@ void engine::step_out() noexcept {
 }
 
 std::uint32_t engine::new_context() {
-  const std::uint64_t context = last_context_ += 2;
+  const std::uint64_t context = last_context_ += 4;
   if (context >= match_key::any_tag_bit) {
-    throw_error(errc::limit_exceeded, "this process has made 2^30 communicators");
+    throw_error(errc::limit_exceeded, "this process has made 2^29 communicators and windows");
   }
   return static_cast<std::uint32_t>(context);
 }
@@ -126,6 +141,9 @@ bool engine::check_events(worker& here) noexcept {
 duration engine::arm(worker& here, duration idle) noexcept {
   const visit inside(*this, here, visit::polling);
   const duration limit = network_.arm(idle);
+  if (extension_busy_) {
+    extension_->doze(true);
+  }
   // Room that a peer made before we armed will not wake us.
   return follow_up() ? duration::zero() : limit;
 }
@@ -133,10 +151,14 @@ duration engine::arm(worker& here, duration idle) noexcept {
 void engine::disarm(worker& here) noexcept {
   const visit inside(*this, here, visit::polling);
   network_.disarm();
+  if (extension_busy_) {
+    extension_->doze(false);
+  }
 }
 
 bool engine::follow_up() noexcept {
-  bool progressed = serve_peers();
+  bool progressed = extension_busy_ && !leaving_ && extension_->advance();
+  progressed |= !to_serve_.empty() && serve_peers();
   if (!copies_.empty()) {
     copy_next_piece();
     serve_peers();
@@ -148,7 +170,7 @@ bool engine::follow_up() noexcept {
     }
     progressed = true;
   }
-  has_follow_up_ = !to_serve_.empty() || !copies_.empty() || recheck_wildcards_;
+  has_follow_up_ = !to_serve_.empty() || !copies_.empty() || recheck_wildcards_ || extension_busy_;
   return progressed;
 }
 

@@ -11,6 +11,8 @@
 
 namespace cofab::detail {
 
+class extension;
+
 /// Why a collective failed.
 struct abandonment {
   errc code;
@@ -25,6 +27,7 @@ struct abandonment {
 class engine final : public driver, fabric::link_events {
  public:
   explicit engine(fabric::network& network);
+  ~engine() override;
 
   static engine& of(const worker& here) noexcept {
     return static_cast<engine&>(here.owner().outside());
@@ -80,6 +83,8 @@ class engine final : public driver, fabric::link_events {
   void wake() noexcept override { network_.wake(); }
 
  private:
+  friend extension;
+
   using phase = message_op::phase;
   using copy_role = fabric::shared_copier::role;
 
@@ -144,6 +149,9 @@ class engine final : public driver, fabric::link_events {
   bool follow_up() noexcept;
   bool serve_peers() noexcept;
   void on_up(peer_id id, fabric::link& opened) noexcept override;
+  void on_accessed(void* token) noexcept override;
+  void on_shared(peer_id id, std::uint32_t label,
+                 const fabric::unique_fd& memory) noexcept override;
 
   void serve_soon(peer& other) noexcept {
     if (!std::exchange(other.needs_service, true)) {
@@ -221,7 +229,12 @@ class engine final : public driver, fabric::link_events {
   bool can_be_matched(recv_state& op) noexcept;
   const peer* watch_senders(comm_state& comm) noexcept;
   void fail_hopeless_wildcards() noexcept;
+  abandonment abandon_inside(const comm_state& comm, std::uint64_t sequence, abandonment why);
+  void reconsider(std::uint32_t context);
+  void fail_abandoned_receives();
   void on_abandon(std::uint32_t context, std::uint64_t sequence, abandonment why);
+  [[nodiscard]] const abandonment* abandoned_collective(std::uint32_t context,
+                                                        std::uint64_t sequence) const noexcept;
   [[nodiscard]] const abandonment* abandoned(const match_key& key) const noexcept;
   [[nodiscard]] std::vector<send_state*> uncommitted_sends() const;
   void discard(stored_message_ptr message);
@@ -235,11 +248,13 @@ class engine final : public driver, fabric::link_events {
   posted_receives posted_;
   unexpected_messages unexpected_;
 
-  /// Whether any of the next three calls for work.
+  /// Whether any of the next four calls for work.
   bool has_follow_up_ = false;
   std::vector<peer*> to_serve_;
   fifo<copy_job> copies_;
   bool recheck_wildcards_ = false;
+  bool extension_busy_ = false;
+  std::unique_ptr<extension> extension_;
 
   std::map<std::pair<std::uint32_t, std::uint64_t>, abandonment> abandoned_;
   std::atomic<std::uint64_t> last_context_ = 0;

@@ -1,7 +1,7 @@
 // What a lost peer or an abandoned collective means for the operations that wait.
 
 #include "core/engine/collective_send.hpp"
-#include "core/engine/engine.hpp"
+#include "core/engine/extension.hpp"
 
 #include <algorithm>
 
@@ -65,6 +65,9 @@ void engine::on_down(peer_id id, fabric::failure why) noexcept {
     }
   }
   recheck_wildcards_ = has_follow_up_ = true;
+  if (extension_) {
+    extension_->on_down(lost);
+  }
 }
 
 void engine::fail_incoming(peer& lost) noexcept {
@@ -147,8 +150,13 @@ void engine::fail_hopeless_wildcards() noexcept {
 abandonment engine::abandon(const comm_state& comm, std::uint64_t sequence, abandonment why,
                             worker& here) {
   const visit inside(*this, here);
+  return abandon_inside(comm, sequence, why);
+}
+
+abandonment engine::abandon_inside(const comm_state& comm, std::uint64_t sequence,
+                                   abandonment why) {
   const std::uint32_t context = comm.context | internal_context;
-  const abandonment* const earlier = abandoned({sequence, context, 0});
+  const abandonment* const earlier = abandoned_collective(context, sequence);
   if (earlier != nullptr) {
     why = *earlier;
   }
@@ -172,13 +180,7 @@ void engine::on_abandon(std::uint32_t context, std::uint64_t sequence, abandonme
       !abandoned_.try_emplace({context, sequence}, why).second) {
     return;
   }
-  for (recv_state* op : posted_.all()) {
-    if (op->key.context == context && op->key.tag == sequence) {
-      posted_.remove(*op);
-      can_be_matched(*op);
-      complete(*op);
-    }
-  }
+  fail_abandoned_receives();
   for (send_state* op : uncommitted_sends()) {
     if ((op->key.context & internal_context) != 0 && op->key.tag == sequence &&
         static_cast<collective_send*>(op)->own_context == context && take_back(*op)) {
@@ -189,6 +191,29 @@ void engine::on_abandon(std::uint32_t context, std::uint64_t sequence, abandonme
   }
   while (stored_message* found = unexpected_.find({sequence, context, match_key::any_peer})) {
     discard(unexpected_.remove(*found));
+  }
+}
+
+void engine::fail_abandoned_receives() {
+  for (recv_state* op : posted_.all()) {
+    if (abandoned(op->key) != nullptr) {
+      posted_.remove(*op);
+      can_be_matched(*op);
+      complete(*op);
+    }
+  }
+}
+
+void engine::reconsider(std::uint32_t context) {
+  fail_abandoned_receives();
+  if (abandoned({0, context, network_.rank()}) == nullptr) {
+    return;
+  }
+  for (const std::uint32_t each : {context, context | internal_context}) {
+    while (stored_message* found =
+               unexpected_.find({0, each | match_key::any_tag_bit, match_key::any_peer})) {
+      discard(unexpected_.remove(*found));
+    }
   }
 }
 
@@ -210,12 +235,17 @@ std::vector<send_state*> engine::uncommitted_sends() const {
   return sends;
 }
 
-const abandonment* engine::abandoned(const match_key& key) const noexcept {
-  if ((key.context & internal_context) == 0) {
-    return nullptr;
-  }
-  const auto found = abandoned_.find({key.context, key.tag});
+const abandonment* engine::abandoned_collective(std::uint32_t context,
+                                                std::uint64_t sequence) const noexcept {
+  const auto found = abandoned_.find({context, sequence});
   return found != abandoned_.end() ? &found->second : nullptr;
+}
+
+const abandonment* engine::abandoned(const match_key& key) const noexcept {
+  const abandonment* const why =
+      (key.context & internal_context) != 0 ? abandoned_collective(key.context, key.tag) : nullptr;
+  const bool extended = (key.context & extension_context) != 0 && extension_;
+  return why == nullptr && extended ? extension_->obstacle(key) : why;
 }
 
 void engine::discard(stored_message_ptr message) {

@@ -1,4 +1,4 @@
-#include "core/engine/engine.hpp"
+#include "core/engine/extension.hpp"
 
 #include <algorithm>
 
@@ -31,7 +31,8 @@ match_key key_of(const peer& from, record_header header) noexcept {
     return op.finished();
   }
   const peer* const from = op.mode == addressing::rank ? peers_[op.key.peer].get() : nullptr;
-  if ((from == nullptr || from->gone || !abandoned_.empty()) && !can_be_matched(op)) {
+  const bool may_be_abandoned = (op.key.context & (internal_context | extension_context)) != 0;
+  if ((from == nullptr || from->gone || may_be_abandoned) && !can_be_matched(op)) {
     op.finish();
     return true;
   }
@@ -213,6 +214,9 @@ bool engine::on_record(peer& from, record_header header, bytes payload) {
     case record_kind::data:
       return on_data(from, header.context(), payload);
     default:
+      if (header.kind() >= first_extension_record) {
+        return extension_ && extension_->on_record(from, header, payload);
+      }
       return payload.size() == sizeof(control) &&
              on_control(from, header.kind(), key_of(from, header), read_from<control>(payload));
   }

@@ -27,6 +27,8 @@ enum class record_kind : std::uint8_t {
             // culprit.
 };
 
+inline constexpr record_kind first_extension_record{64};
+
 struct record_header {
   static constexpr record_header make(record_kind kind, std::size_t length,
                                       std::uint32_t context = 0, std::uint64_t tag = 0) noexcept {

@@ -11,16 +11,18 @@ namespace cofab::fabric {
 
 /// What follows the handshake on a channel.
 struct note {
-  enum class kind : std::uint32_t { wake_up = 1, goodbye };
+  enum class kind : std::uint32_t { wake_up = 1, goodbye, memory };
 
   kind what;
   /// With `goodbye`: the sender's final frame count, if some frames may still be on their way.
   std::uint32_t has_count = 0;
   std::uint32_t frame_count = 0;
+  /// With `memory`, which comes with a descriptor: what it is for.
+  std::uint32_t label = 0;
 };
 
-/// The socket beside a link. It carries the handshake, wake-ups and the goodbye, and through it the
-/// kernel tells us when the peer's process is gone.
+/// The socket beside a link. It carries the handshake, wake-ups, memory and the goodbye, and
+/// through it the kernel tells us when the peer's process is gone.
 class channel {
  public:
   channel(reactor& events, unique_fd socket);
@@ -31,7 +33,7 @@ class channel {
   /// Called when there may be something to read, or the channel has closed. It may destroy this.
   void on_ready(reactor::callback handler) { handler_ = std::move(handler); }
 
-  /// Returns false if the peer is gone. Messages are too few and small to fill the socket.
+  /// Returns false if the peer is gone, or has hundreds of notes or descriptors yet to read.
   bool send(bytes message, std::span<const unique_fd> descriptors = {}) noexcept;
 
   /// The next message, once all of it is here. It stays until `consume`.

@@ -122,9 +122,12 @@ void connection::establish(handshake& attempt) {
 
 void connection::read_notes() {
   while (const auto next = channel_->peek<note>()) {
-    channel_->consume();
+    std::vector<unique_fd> descriptors = channel_->consume();
     if (next->what == note::kind::goodbye) {
       goodbye_ = next;
+    } else if (next->what == note::kind::memory) {
+      descriptors.resize(1);
+      context_.listener.on_shared(peer_, next->label, descriptors.front());
     }
   }
   if (channel_->closed()) {

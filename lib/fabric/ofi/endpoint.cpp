@@ -101,11 +101,13 @@ fi_addr_t endpoint::add_peer(const offer& theirs) {
 }
 
 registration endpoint::register_local(bytes buffer) {
-  return registers_locally() ? register_memory(buffer, FI_SEND | FI_RECV | FI_WRITE) : nullptr;
+  return registers_locally() ? register_memory(buffer, FI_SEND | FI_RECV | FI_WRITE | FI_READ)
+                             : nullptr;
 }
 
-registration endpoint::register_for_peers(bytes buffer, remote_region& region) {
-  registration memory = register_memory(buffer, FI_REMOTE_WRITE);
+registration endpoint::register_for_peers(bytes buffer, std::uint64_t access,
+                                          remote_region& region) {
+  registration memory = register_memory(buffer, access);
   region = {has_mode(FI_MR_VIRT_ADDR) ? reinterpret_cast<std::uintptr_t>(buffer.data()) : 0,
             fi_mr_key(memory.get())};
   return memory;

@@ -32,7 +32,7 @@ class endpoint {
   /// Whether local buffers must be registered.
   [[nodiscard]] bool registers_locally() const noexcept { return has_mode(FI_MR_LOCAL); }
   registration register_local(bytes buffer);
-  registration register_for_peers(bytes buffer, remote_region& region);
+  registration register_for_peers(bytes buffer, std::uint64_t access, remote_region& region);
 
   /// One of these becomes readable when the provider has work. Some providers have none.
   [[nodiscard]] const std::vector<int>& wait_descriptors() const noexcept {

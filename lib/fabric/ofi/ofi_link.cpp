@@ -15,7 +15,7 @@ using ofi::post;
 
 /// From this size a body is sent from where it lies.
 constexpr std::size_t smallest_borrowed_body = 8192;
-constexpr std::size_t largest_write = std::size_t{1} << 30;
+constexpr std::size_t largest_transfer = std::size_t{1} << 30;
 
 /// How far ahead of a missing frame a peer can honestly be.
 constexpr std::uint32_t reorder_window = 1U << 16;
@@ -24,7 +24,8 @@ link_limits limits_for(const ofi_transport& owner) {
   const std::size_t frame = owner.frame_limit();
   return {.frame = frame,
           .batch = std::min<std::size_t>(frame, 32768),
-          .eager = std::min<std::size_t>(65536, 8 * frame)};
+          .eager = std::min<std::size_t>(65536, 8 * frame),
+          .borrowed = owner.can_gather() ? smallest_borrowed_body : ~std::size_t{0}};
 }
 
 struct registered_exposure final : exposure {
@@ -53,7 +54,7 @@ ofi_link::ofi_link(ofi_transport& owner, const link_terms& terms)
 
 ofi_link::~ofi_link() {
   owner_.remove(peer_, *this);
-  for (const auto* posts : {&frames_, &writes_}) {
+  for (const auto* posts : {&frames_, &transfers_}) {
     for (post* each : *posts) {
       each->owner = nullptr;
       if (each->completed || std::ranges::count(deferred_, each) != 0) {
@@ -66,10 +67,7 @@ ofi_link::~ofi_link() {
 
 std::string ofi_link::description() const { return "libfabric " + owner_.port().chosen().name(); }
 
-remote_writer* ofi_link::writer() noexcept {
-  // On the shm provider, a write to a dead peer holds up the writes to all others for ever.
-  return owner_.port().chosen().traits->name == "shm" ? nullptr : this;
-}
+remote_writer* ofi_link::writer() noexcept { return owner_.uses_rma() ? this : nullptr; }
 
 void ofi_link::activate() noexcept {
   if (!dialled_) {
@@ -83,7 +81,7 @@ bool ofi_link::transmit(bytes head, bytes body) noexcept {
   }
   post& frame = owner_.pool().take(post::kind::frame, this);
   const ofi::frame_header header{token_, our_slot_, sent_++, received_, 0};
-  if (body.size() >= smallest_borrowed_body && owner_.can_gather()) {
+  if (body.size() >= limits.borrowed) {
     frame.borrowed = std::exchange(body, {});
   }
   std::memcpy(frame.buffer, &header, sizeof header);
@@ -97,32 +95,44 @@ bool ofi_link::transmit(bytes head, bytes body) noexcept {
 
 std::unique_ptr<exposure> ofi_link::expose(std::span<std::byte> buffer) try {
   auto exposed = std::make_unique<registered_exposure>(owner_);
-  exposed->memory = owner_.port().register_for_peers(buffer, exposed->region);
+  exposed->memory = owner_.port().register_for_peers(buffer, FI_REMOTE_WRITE, exposed->region);
   return exposed;
 } catch (const error&) {
   return nullptr;
 }
 
-bool ofi_link::write(transfer_id id, bytes data, remote_region target) try {
-  ofi::registration source = owner_.port().register_local(data);
-  post& next = owner_.pool().take(post::kind::write, this);
-  next.borrowed_registration = std::move(source);
+bool ofi_link::write(transfer_id id, bytes data, remote_region target) {
+  return start_transfer(post::kind::write, data, target, nullptr, id);
+}
+
+bool ofi_link::access(direction way, std::span<std::byte> local, remote_region remote,
+                      void* token) {
+  return start_transfer(way == direction::write ? post::kind::write : post::kind::read, local,
+                        remote, token, {});
+}
+
+bool ofi_link::start_transfer(post::kind what, bytes local, remote_region remote, void* token,
+                              transfer_id id) try {
+  ofi::registration registered = owner_.port().register_local(local);
+  post& next = owner_.pool().take(what, this);
+  next.borrowed_registration = std::move(registered);
+  next.token = token;
   next.transfer = id;
-  next.target = target;
-  next.rest = data;
+  next.target = remote;
+  next.rest = local;
   take_next_piece(next);
-  writes_.push_back(&next);
+  transfers_.push_back(&next);
   submit(next);
   return true;
 } catch (const error&) {
   return false;
 }
 
-void ofi_link::take_next_piece(post& write) noexcept {
-  write.target.address += write.borrowed.size();
-  write.borrowed = write.rest.first(
-      std::min({write.rest.size(), largest_write, owner_.port().info().ep_attr->max_msg_size}));
-  write.rest = write.rest.subspan(write.borrowed.size());
+void ofi_link::take_next_piece(post& transfer) noexcept {
+  transfer.target.address += transfer.borrowed.size();
+  transfer.borrowed = transfer.rest.first(std::min(
+      {transfer.rest.size(), largest_transfer, owner_.port().info().ep_attr->max_msg_size}));
+  transfer.rest = transfer.rest.subspan(transfer.borrowed.size());
 }
 
 void ofi_link::submit(post& next) noexcept {
@@ -157,7 +167,11 @@ bool ofi_link::hand_to_provider(post& next) noexcept {
     void* descriptor = ofi::descriptor_of(next.borrowed_registration);
     const fi_rma_iov target{next.target.address, borrowed.iov_len, next.target.key};
     const fi_msg_rma message{&borrowed, &descriptor, 1, address_, &target, 1, &next, 0};
-    status = fi_writemsg(owner_.port().get(), &message, owner_.write_flags());
+    const std::uint64_t write_flags =
+        next.token != nullptr ? FI_COMPLETION | FI_DELIVERY_COMPLETE : owner_.write_flags();
+    status = next.what == post::kind::read
+                 ? fi_readmsg(owner_.port().get(), &message, FI_COMPLETION)
+                 : fi_writemsg(owner_.port().get(), &message, write_flags);
   }
   if (status == 0) {
     ++with_provider_;
@@ -187,9 +201,11 @@ void ofi_link::on_completed(post& done, int status) noexcept {
     submit(done);
   } else {
     const transfer_id id = done.transfer;
-    writes_.erase(std::ranges::find(writes_, &done));
+    void* const token = done.token;
+    transfers_.erase(std::ranges::find(transfers_, &done));
     owner_.pool().give_back(done);
-    owner_.host().events.on_written(peer_, id);
+    link_events& events = owner_.host().events;
+    token != nullptr ? events.on_accessed(token) : events.on_written(peer_, id);
   }
 }
 

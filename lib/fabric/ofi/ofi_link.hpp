@@ -23,6 +23,8 @@ class ofi_link final : public transport_link, remote_writer {
   }
   bool transmit(bytes head, bytes body) noexcept override;
   remote_writer* writer() noexcept override;
+  bool access(direction way, std::span<std::byte> local, remote_region remote,
+              void* token) override;
   [[nodiscard]] std::string description() const override;
 
   void activate() noexcept override;
@@ -44,7 +46,9 @@ class ofi_link final : public transport_link, remote_writer {
   std::unique_ptr<exposure> expose(std::span<std::byte> buffer) override;
   bool write(transfer_id id, bytes data, remote_region target) override;
 
-  void take_next_piece(ofi::post& write) noexcept;
+  bool start_transfer(ofi::post::kind what, bytes local, remote_region remote, void* token,
+                      transfer_id id);
+  void take_next_piece(ofi::post& transfer) noexcept;
   void submit(ofi::post& next) noexcept;
   bool hand_to_provider(ofi::post& next) noexcept;
   void deliver(bytes frame) noexcept;
@@ -63,9 +67,9 @@ class ofi_link final : public transport_link, remote_writer {
   /// An operation was lost, so no further frame counts as having left.
   bool failed_ = false;
 
-  /// Frames in order until they have left, and writes until they have completed.
+  /// Frames in order until they have left, and transfers until they have completed.
   std::vector<ofi::post*> frames_;
-  std::vector<ofi::post*> writes_;
+  std::vector<ofi::post*> transfers_;
   /// Those of them that the provider has not taken yet, in order.
   std::vector<ofi::post*> deferred_;
   std::size_t with_provider_ = 0;

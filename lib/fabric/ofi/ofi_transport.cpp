@@ -47,6 +47,26 @@ bool ofi_transport::can_gather() const noexcept {
   return !port_.registers_locally() && port_.info().tx_attr->iov_limit >= 2;
 }
 
+bool ofi_transport::uses_rma() const noexcept {
+  // On the shm provider, a write to a dead peer holds up the writes to all others for ever.
+  return port_.chosen().traits->name != "shm";
+}
+
+std::unique_ptr<exposure> ofi_transport::expose(std::span<std::byte> buffer) try {
+  struct lasting_exposure final : exposure {
+    ofi::registration memory;
+  };
+  if (!uses_rma()) {
+    return nullptr;
+  }
+  auto exposed = std::make_unique<lasting_exposure>();
+  exposed->memory =
+      port_.register_for_peers(buffer, FI_REMOTE_WRITE | FI_REMOTE_READ, exposed->region);
+  return exposed;
+} catch (const error&) {
+  return nullptr;
+}
+
 std::uint64_t ofi_transport::write_flags() const noexcept {
   // Where a send cannot overtake a write, we need not wait for the target to confirm the data.
   const bool ordered = (port_.info().tx_attr->msg_order & FI_ORDER_SAW) != 0;

@@ -15,6 +15,9 @@ class ofi_transport final : public transport {
   offer make_offer(peer_id peer, bool dialled, std::vector<unique_fd>& descriptors) override;
   std::unique_ptr<transport_link> open(const link_terms& terms) override;
 
+  /// As in `network`.
+  std::unique_ptr<exposure> expose(std::span<std::byte> buffer);
+
   bool poll() noexcept;
 
   /// Returns how long it is safe to sleep.
@@ -27,6 +30,7 @@ class ofi_transport final : public transport {
   ofi::post_pool& pool() noexcept { return pool_; }
   [[nodiscard]] std::size_t frame_limit() const noexcept;
   [[nodiscard]] bool can_gather() const noexcept;
+  [[nodiscard]] bool uses_rma() const noexcept;
   [[nodiscard]] std::uint64_t write_flags() const noexcept;
   void add(peer_id peer, ofi_link& added);
   void remove(peer_id peer, ofi_link& removed) noexcept;

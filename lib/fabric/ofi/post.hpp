@@ -24,7 +24,7 @@ struct frame_header {
 
 /// An operation handed to the provider. Its address is the context of its completion.
 struct post {
-  enum class kind : unsigned char { receive, frame, write };
+  enum class kind : unsigned char { receive, frame, write, read };
 
   fi_context2 provider_scratch;
   kind what;
@@ -37,12 +37,14 @@ struct post {
   void* descriptor;
   std::size_t length;
 
-  /// The caller's memory, sent behind the buffer or written to `target`.
+  /// The caller's memory, sent behind the buffer, or written to or read from `target`.
   bytes borrowed;
   registration borrowed_registration;
   remote_region target;
+  /// Whom to tell: `on_accessed` if there is a token, else `on_written`.
+  void* token;
   transfer_id transfer;
-  /// What is left of a write that is too large for one operation.
+  /// What is left of a transfer that is too large for one operation.
   bytes rest;
 };
 

@@ -22,6 +22,9 @@ class shm_link final : public transport_link {
   }
   bool transmit(bytes head, bytes body) noexcept override;
   shared_copier* copier() noexcept override { return &copier_; }
+  bool share(std::uint32_t label, const unique_fd& memory) noexcept override {
+    return channel_.send(bytes_of(note{.what = note::kind::memory, .label = label}), {&memory, 1});
+  }
   [[nodiscard]] std::string description() const override { return "shared memory"; }
 
   void activate() noexcept override;

@@ -1,7 +1,7 @@
 #pragma once
 
+#include <cofab/collectives.hpp>
 #include <cofab/operations.hpp>
-#include <cofab/task.hpp>
 
 #include <string>
 
@@ -16,21 +16,11 @@ namespace cofab {
 /// Any operation can fail with `invalid_argument` (a bad rank), `peer_closed` (the peer has left),
 /// `peer_failed` (it has died), `handshake_refused` or `cancelled`. The communicator stays usable.
 /// Once an operation has completed, in whatever way, nothing touches its buffer.
-class comm {
+class comm : public collectives {
   using kind = detail::message_op::kind;
-  using location = std::source_location;
 
  public:
-  /// An empty handle. Its size is 0, so every rank is out of range.
-  comm() noexcept;
-  explicit comm(std::shared_ptr<detail::comm_state> state) noexcept : state_(std::move(state)) {}
-
-  // No move, so that no handle is ever null.
-  comm(const comm&) = default;
-  comm& operator=(const comm&) = default;
-
-  [[nodiscard]] int rank() const noexcept { return state_->rank; }
-  [[nodiscard]] int size() const noexcept { return state_->size; }
+  using collectives::collectives;
 
   /// Sends `data`, which is borrowed until completion; a temporary that owns its data is moved in.
   ///
@@ -80,31 +70,6 @@ class comm {
   /// What carries messages to `peer`, such as "shared memory" or "libfabric tcp". Empty unless
   /// connected. Call it from a task.
   [[nodiscard]] std::string transport(int peer) const;
-
-  // Collectives pair up by the order in which they start on this communicator. If ranks start
-  // different ones, or with different sizes, all get `invalid_argument`. When one fails or is
-  // cancelled on a rank, it fails on every rank that still waits, naming the rank that caused it.
-
-  /// Completes when every rank has started it.
-  task<> barrier(location where = location::current()) const;
-
-  /// Fills `out` with every rank's `in`, in rank order. Both are borrowed until completion, and
-  /// `out` is `size()` times as long as `in`. `in` may be this rank's part of `out`.
-  template <input_data In, output_data Out>
-  task<> allgather(In&& in, Out&& out, location where = location::current()) const {
-    return allgather_bytes(detail::input::from(std::forward<In>(in)), detail::output_bytes(out),
-                           where);
-  }
-
-  /// Yields a communicator of the same ranks, whose messages never meet those of this one.
-  task<comm> dup(location where = location::current()) const;
-
-  bool operator==(const comm&) const = default;
-
- private:
-  task<> allgather_bytes(detail::input in, std::span<std::byte> out, location where) const;
-
-  std::shared_ptr<detail::comm_state> state_;
 };
 
 }  // namespace cofab

@@ -19,20 +19,34 @@ struct member {
 /// Added to a context for the library's own messages, which no user's receive can match.
 inline constexpr std::uint32_t internal_context = 1;
 
+/// Set in the contexts that belong to the engine's `extension`.
+inline constexpr std::uint32_t extension_context = 2;
+
 struct comm_state {
+  /// A communicator of the same runtime.
+  [[nodiscard]] std::shared_ptr<comm_state> derive(int own_rank, std::vector<member> all) const;
+
+  /// -1 if `peer` is no member.
+  [[nodiscard]] int rank_of(std::uint32_t peer) const noexcept {
+    return peer < members.size() && members[peer].peer == peer ? static_cast<int>(peer)
+                                                               : search_rank_of(peer);
+  }
+
+  [[nodiscard]] int search_rank_of(std::uint32_t peer) const noexcept;
+
   executor* home = nullptr;
   int rank = -1;
   int size = 0;
   std::uint32_t context = 0;
   std::vector<member> members;
+  /// The ranks that differ from their peer numbers, sorted by peer number.
+  std::vector<int> displaced;
 
   /// Keeps the address in `home` from passing to another runtime.
   std::weak_ptr<void> runtime_lifetime;
   std::atomic<std::uint64_t> collectives_started = 0;
   /// How many of the ranks after ours are known to be gone. Only the engine touches it.
   int ranks_gone = 0;
-
-  [[nodiscard]] int rank_of(std::uint32_t peer) const noexcept { return static_cast<int>(peer); }
 };
 
 }  // namespace cofab::detail

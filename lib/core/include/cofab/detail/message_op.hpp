@@ -38,19 +38,25 @@ struct match_link : list_link {
 struct message_op : match_link, operation_base {
   enum class phase : unsigned char {
     fresh,
-    addressless,  // Not started, and with a bad rank or `no_peer`.
-    queued,       // A send that awaits a link or room.
-    posted,       // A receive that awaits a message,
-    indexed,      // and the same once it is in the hash table.
-    announced,    // Half of a rendezvous that the sender may still withdraw.
-    committed,    // Data is moving.
-    departing,    // Done but for its last frame leaving.
+    queued,     // A send that awaits a link or room.
+    posted,     // A receive that awaits a message,
+    indexed,    // and the same once it is in the hash table.
+    announced,  // Half of a rendezvous that the sender may still withdraw.
+    committed,  // Data is moving.
+    departing,  // Done but for its last frame leaving.
     succeeded,
     failed,
     spent,
   };
 
-  enum class kind : unsigned char { send, ssend, connect, recv, recv_message };
+  /// Apart from the phase, which another worker may be changing when it is awaited a second time.
+  enum class readiness : unsigned char {
+    ready,
+    addressless,  // It has a bad rank or `no_peer`.
+    used,
+  };
+
+  enum class kind : unsigned char { send, ssend, connect, extended, recv, recv_message };
 
   // The members that only a started operation uses are left unset.
   message_op(kind action, const comm_state& comm, destination other, std::uint64_t tag,
@@ -70,23 +76,30 @@ struct message_op : match_link, operation_base {
       key.peer = target.peer;
       key.context = receiving ? key.context : target.context | context_bits;
     } else if (other.mode != addressing::any_source) {
-      state = phase::addressless;
+      start_as = readiness::addressless;
       size = static_cast<std::size_t>(comm.size);
     }
   }
 
+  /// An operation of the engine's `extension`.
+  message_op(executor* runtime, destination other, std::source_location origin) noexcept
+      : home(runtime), where(origin), rank(other.rank), what(kind::extended), mode(other.mode) {}
+
   message_op(message_op&& other) noexcept { *this = std::move(other); }
 
   message_op& operator=(message_op&& other) noexcept {
-    key = other.key;
+    if (other.what != kind::extended) {
+      key = other.key;
+      data = other.data;
+      size = other.size;
+    }
     home = other.home;
-    data = other.data;
-    size = other.size;
     where = other.where;
     rank = other.rank;
     what = other.what;
     mode = other.mode;
-    state = other.state <= phase::addressless ? other.state : phase::spent;
+    start_as = std::exchange(other.start_as, readiness::used);
+    state = start_as == readiness::used ? phase::spent : phase::fresh;
     other.state = phase::spent;
     return *this;
   }
@@ -108,10 +121,11 @@ struct message_op : match_link, operation_base {
 
   /// Returns false if there is nothing for the engine to do: misuse, or `no_peer`.
   bool ready_to_start(waiter& notified, const worker& here) noexcept {
-    if (state != phase::fresh || home != &here.owner()) [[unlikely]] {
+    if (start_as != readiness::ready || home != &here.owner()) [[unlikely]] {
       finish_without_starting(here.owner());
       return false;
     }
+    start_as = readiness::used;
     parent = &notified;
     return true;
   }
@@ -134,6 +148,7 @@ struct message_op : match_link, operation_base {
   addressing mode;
   errc error{};
   phase state = phase::fresh;
+  readiness start_as = readiness::ready;
 
   waiter* parent;
   /// With an error: the rank to blame, and what became of it.

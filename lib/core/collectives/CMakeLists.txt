@@ -1,0 +1,4 @@
+target_sources(cofab_core PRIVATE
+  allgather.cpp
+  collective.cpp
+  collectives.cpp)

@@ -1,0 +1,17 @@
+cofab_suite(apps/launcher WORKERS 1)
+cofab_suite(apps/launcher_ending WORKERS 1)
+cofab_suite(apps/launcher_streams WORKERS 1)
+cofab_suite(apps/exit_status)
+cofab_suite(apps/info WORKERS 1)
+if(TARGET cofab-ping-pong)
+  cofab_suite(apps/ping_pong ON host net)
+  add_dependencies(cofab_tests cofab-ping-pong)
+  set_source_files_properties(apps/ping_pong_test.cpp PROPERTIES
+    COMPILE_DEFINITIONS COFAB_PING_PONG="$<TARGET_FILE:cofab-ping-pong>")
+endif()
+if(TARGET cofab-kv)
+  cofab_suite(apps/kv WORKERS 1 4)
+  add_dependencies(cofab_tests cofab-kv)
+  set_source_files_properties(apps/kv_test.cpp PROPERTIES
+    COMPILE_DEFINITIONS COFAB_KV="$<TARGET_FILE:cofab-kv>")
+endif()

@@ -1,0 +1,1 @@
+cofab_suite(core/collectives/collectives ON ${every_path})

@@ -1,0 +1,7 @@
+cofab_suite(sched/task)
+cofab_suite(sched/when_all)
+cofab_suite(sched/when_any)
+cofab_suite(sched/scope)
+cofab_suite(sched/primitives)
+cofab_suite(sched/executor)
+cofab_suite(sched/stealing WORKERS 4 SLOW_ON host)
