@@ -13,5 +13,5 @@ cofab_layer(core
   message_op.cpp
   runtime.cpp
   settings.cpp)
-target_link_libraries(cofab_core PUBLIC cofab_sched PRIVATE cofab_fabric)
+target_link_libraries(cofab_core PUBLIC cofab_sched cofab_fabric)
 add_subdirectory(collectives)

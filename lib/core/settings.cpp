@@ -12,6 +12,22 @@ using namespace std::chrono_literals;
 
 constexpr int most_workers = 1024;
 
+void validate(const rnr_options& rnr) {
+  const auto require = [](bool holds, const std::string& complaint) {
+    if (!holds) {
+      throw error(errc::invalid_argument, complaint);
+    }
+  };
+  require(rnr.retry >= 0 && rnr.retry <= rnr_options::retry_for_ever,
+          fmt::format("options.rnr.retry is {}, but must be from 0 to 7 (for ever)", rnr.retry));
+  require(rnr.resend <= rnr_resend::none, "options.rnr.resend must be provider, cofab or none");
+  require(rnr.backoff_min > 0s, "options.rnr.backoff_min must be positive");
+  require(rnr.backoff_min <= rnr.backoff_max,
+          "options.rnr.backoff_min (COFAB_RNR_BACKOFF_MIN) must not exceed options.rnr.backoff_max "
+          "(COFAB_RNR_BACKOFF_MAX)");
+  require(rnr.deadline.value_or(0s) >= 0s, "options.rnr.deadline must not be negative");
+}
+
 }  // namespace
 
 int default_workers() { return environment::integer("COFAB_WORKERS", 1, most_workers).value_or(1); }
@@ -32,13 +48,14 @@ options validated(options given) {
   if (given.peer_timeout <= 0s) {
     throw error(errc::invalid_argument, "options.peer_timeout must be positive");
   }
+  validate(given.rnr);
   given.provider = environment::lower_case(environment::trimmed(given.provider));
   given.interface = environment::trimmed(given.interface);
   return given;
 }
 
 fabric::network_settings network_settings_of(const options& valid) {
-  return {valid.provider, valid.interface, valid.shared_memory, valid.peer_timeout};
+  return {valid.provider, valid.interface, valid.shared_memory, valid.peer_timeout, valid.rnr};
 }
 
 }  // namespace cofab::detail

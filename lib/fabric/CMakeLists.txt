@@ -13,6 +13,7 @@ cofab_layer(fabric
   ofi/providers.cpp
   posix.cpp
   reactor.cpp
+  rnr.cpp
   secret.cpp
   self_link.cpp
   shm/process_copier.cpp

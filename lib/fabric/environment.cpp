@@ -3,8 +3,9 @@
 #include <cofab/error.hpp>
 #include <cofab/sleep.hpp>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
+#include <algorithm>
 #include <charconv>
 #include <cstdlib>
 #include <map>
@@ -77,6 +78,18 @@ std::optional<bool> flag(const char* name) {
     refuse(name, *value, "0 or 1");
   }
   return found->second;
+}
+
+std::optional<std::size_t> choice(const char* name, std::span<const std::string_view> words) {
+  const auto value = text(name);
+  if (!value) {
+    return std::nullopt;
+  }
+  const auto found = std::ranges::find(words, lower_case(*value));
+  if (found == words.end()) {
+    refuse(name, *value, fmt::format("one of {}", fmt::join(words, ", ")));
+  }
+  return found - words.begin();
 }
 
 std::optional<std::chrono::nanoseconds> duration(const char* name) {

@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -17,6 +18,9 @@ std::optional<int> integer(const char* name, int least, int most);
 
 /// 0 or 1; also off, on, no, yes, false, true.
 std::optional<bool> flag(const char* name);
+
+/// The index of the value among `words`.
+std::optional<std::size_t> choice(const char* name, std::span<const std::string_view> words);
 
 /// A number with the unit us, ms, s, min or h. A bare number is seconds.
 std::optional<std::chrono::nanoseconds> duration(const char* name);

@@ -101,6 +101,14 @@ struct link_limits {
   std::size_t borrowed = ~std::size_t{0};
 };
 
+/// How often a peer was not ready, as far as the transport can see.
+struct rnr_tally {
+  /// Operations that the peer's NIC refused, and times that the provider began to back off.
+  std::uint64_t events = 0;
+  /// Operations that cofab sent again.
+  std::uint64_t resends = 0;
+};
+
 enum class direction : bool { write, read };
 
 /// Carries frames to one peer, reliably and in order. Frame counts wrap.
@@ -144,6 +152,11 @@ class link {
     return static_cast<std::int32_t>(left_ - count) >= 0;
   }
 
+  /// Whether the peer is in RNR back-off, ours or the provider's. There is no room meanwhile, so
+  /// that sends wait where they can still be withdrawn. It ends in a `poll` that returns true.
+  [[nodiscard]] bool backing_off() const noexcept { return backing_off_; }
+  [[nodiscard]] rnr_tally rnr_counts() const noexcept { return rnr_counts_; }
+
   const link_limits limits;
 
  protected:
@@ -152,6 +165,8 @@ class link {
 
   std::uint32_t sent_ = first_frame;
   std::uint32_t left_ = first_frame;
+  bool backing_off_ = false;
+  rnr_tally rnr_counts_;
 };
 
 /// How the layer above hears from the network. Calls come only from `poll` and `check_events`.

@@ -27,6 +27,7 @@ class process_network final : public network {
   [[nodiscard]] peer_id size() const noexcept override {
     return directory_ ? directory_->size() : 1;
   }
+  [[nodiscard]] const network_settings& settings() const noexcept override { return settings_; }
 
   void attach(link_events& events) override {
     host_.emplace(transport_host{events, [this](peer_id peer, std::string reason) {

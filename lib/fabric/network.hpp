@@ -2,6 +2,8 @@
 
 #include "fabric/link.hpp"
 
+#include <cofab/rnr.hpp>
+
 #include <chrono>
 #include <memory>
 #include <string>
@@ -13,6 +15,7 @@ struct network_settings {
   std::string interface;
   bool shared_memory = true;
   std::chrono::nanoseconds peer_timeout{};
+  rnr_options rnr{};
 };
 
 /// This process's place in a job: who the peers are, and links to them on demand.
@@ -22,6 +25,7 @@ class network {
 
   [[nodiscard]] virtual peer_id rank() const noexcept = 0;
   [[nodiscard]] virtual peer_id size() const noexcept = 0;
+  [[nodiscard]] virtual const network_settings& settings() const noexcept = 0;
 
   /// Sets where events go. Comes before anything below.
   virtual void attach(link_events& events) = 0;

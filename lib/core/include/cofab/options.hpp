@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cofab/rnr.hpp>
+
 #include <chrono>
 #include <string>
 
@@ -32,6 +34,9 @@ struct options {
   /// COFAB_PEER_TIMEOUT. How long to keep trying a peer that cannot be reached. A peer that is
   /// merely busy never times out.
   std::chrono::nanoseconds peer_timeout = detail::default_peer_timeout();
+
+  /// What a sender does when its receiver is not ready.
+  rnr_options rnr{};
 };
 
 }  // namespace cofab
