@@ -19,7 +19,7 @@ function(cofab_bench_program name source)
 endfunction()
 
 cofab_bench_program(cofab-bench cofab_side.cpp cofab::cofab)
-target_sources(cofab-bench PRIVATE cofab_under_asio.cpp)
+target_sources(cofab-bench PRIVATE cofab_side/under_asio.cpp)
 # This one needs cofab::cofab only for the definitions that Asio wants under Clang.
 cofab_bench_program(cofab-bench-asio asio_side.cpp cofab::cofab)
 cofab_bench_program(cofab-bench-fabric fabric_side.cpp PkgConfig::bench_libfabric)

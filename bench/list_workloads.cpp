@@ -12,6 +12,7 @@ namespace {
 std::string_view unit(bench::metric figure) {
   switch (figure) {
     case bench::metric::latency:
+    case bench::metric::round_time:
       return "µs";
     case bench::metric::rate:
       return "M/s";
@@ -24,6 +25,22 @@ std::string_view unit(bench::metric figure) {
     case bench::metric::run_time:
     case bench::metric::wall_time:
       return "ms";
+  }
+  return {};
+}
+
+std::string_view name(bench::family rows) {
+  switch (rows) {
+    case bench::family::messages:
+      return "messages";
+    case bench::family::windows:
+      return "windows";
+    case bench::family::collectives:
+      return "collectives";
+    case bench::family::tasks:
+      return "tasks";
+    case bench::family::startup:
+      return "startup";
   }
   return {};
 }
@@ -43,11 +60,12 @@ std::string to_json(const bench::goal& goal) {
 int main() {
   using bench::metric;
   for (const bench::workload& work : bench::workloads) {
-    fmt::print(R"({{"name": "{}", "unit": "{}", "higher_is_better": {}, "whole_command": {}, )"
+    fmt::print(R"({{"name": "{}", "family": "{}", "unit": "{}", )"
+               R"("higher_is_better": {}, "whole_command": {}, )"
                R"("follows_hop": {}, "ranks": {}, "threads": {}, "workers": {}, "cores": {}, )"
                R"("rivals": "{}", "baseline": "{}", "goals": {{"same-host": {}, "tcp": {}}}}})"
                "\n",
-               work.name, unit(work.figure),
+               work.name, name(family_of(work.kind)), unit(work.figure),
                work.figure == metric::rate || work.figure == metric::bandwidth,
                work.figure == metric::wall_time, work.follows_hop(), work.ranks, work.threads,
                work.workers, work.cores, work.rivals, work.baseline, to_json(work.same_host),

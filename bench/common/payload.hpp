@@ -19,18 +19,42 @@ using word = std::uint64_t;
 class payload {
  public:
   payload(const workload& work, int rank, int thread)
-      : touched_(work.touched),
+      : kind_(work.kind),
+        touched_(work.touched),
         rank_(rank),
+        ranks_(work.ranks),
         source_((rank + work.ranks - 1) % work.ranks),
         thread_(thread),
         message_words_(work.bytes / sizeof(word)),
         stride_(work.one_buffer ? 0 : message_words_),
-        out_(work.sends(rank_) ? window_words(work) : 0),
-        in_(work.sends(source_) ? window_words(work) : 0) {}
+        words_(buffer_words(work)),
+        out_memory_(work.sends(rank_) ? words_ : 0),
+        in_memory_(work.sends(source_) ? words_ : 0) {}
 
   /// The buffers for message `index` of the window.
   std::span<const word> out(std::size_t index = 0) const { return slot(out_, index); }
   std::span<word> in(std::size_t index = 0) { return slot(in_, index); }
+
+  /// The same for all messages at once. An all-to-all has one for each rank.
+  std::span<const word> all_out() const { return out_; }
+  std::span<word> all_in() { return in_; }
+
+  /// What this rank passes to a broadcast.
+  std::span<word> broadcast_from(int root) { return root == rank_ ? out_ : in_; }
+
+  /// How large a one-sided window has to be.
+  std::size_t words() const { return words_; }
+
+  /// Moves the buffer that the other rank accesses into this rank's part of a one-sided window.
+  void expose_in(std::span<word> local) {
+    std::span<word>& exposed = kind_ == pattern::get ? out_ : in_;
+    exposed = local.first(exposed.size());
+  }
+
+  /// Takes the total of the old values that the fetch-adds of one sample returned.
+  void check_fetched(word total, std::size_t iterations) {
+    wrong_bits_ |= total ^ (out_.front() * (iterations * (iterations - 1) / 2));
+  }
 
   void produce() {
     if (touched_) {
@@ -40,20 +64,23 @@ class payload {
 
   void consume() {
     if (touched_) {
-      read();
+      read(1);
     }
   }
 
   void begin_sample() {
+    if (accumulates()) {
+      std::ranges::fill(in_, word{0});
+    }
     if (!touched_) {
       write();
     }
   }
 
   /// Whether every byte that arrived was right.
-  [[nodiscard]] bool end_sample() {
+  [[nodiscard]] bool end_sample(std::size_t iterations) {
     if (!touched_) {
-      read();
+      read(accumulates() ? iterations : 1);
     }
     return wrong_bits_ == 0;
   }
@@ -84,41 +111,70 @@ class payload {
     return ((generation << 24) + static_cast<word>((thread_ << 16) + sender)) * 0xd1342543de82ef95;
   }
 
-  std::size_t window_words(const workload& work) const {
-    return (work.window - 1) * stride_ + message_words_;
+  bool accumulates() const { return kind_ == pattern::accumulate || kind_ == pattern::fetch_add; }
+
+  std::size_t buffer_words(const workload& work) const {
+    const auto messages =
+        kind_ == pattern::alltoall ? static_cast<std::size_t>(ranks_) : work.window;
+    return (messages - 1) * stride_ + message_words_;
   }
 
-  std::span<word> slot(const buffer& from, std::size_t index) const {
-    return from.words().subspan(index * stride_, message_words_);
+  std::span<word> slot(std::span<word> from, std::size_t index) const {
+    return from.subspan(index * stride_, message_words_);
+  }
+
+  /// Checks the next generation, which has been added up `times` times.
+  void read(word times) {
+    ++reads_;
+    if (kind_ == pattern::allreduce) {
+      word total = 0;
+      for (int sender = 0; sender < ranks_; ++sender) {
+        total += first_word(sender, reads_);
+      }
+      compare(in_, total, static_cast<word>(ranks_) * step);
+    } else if (kind_ == pattern::alltoall) {
+      const word earlier_blocks = static_cast<word>(rank_) * message_words_ * step;
+      for (int sender = 0; sender < ranks_; ++sender) {
+        compare(in(static_cast<std::size_t>(sender)), first_word(sender, reads_) + earlier_blocks,
+                step);
+      }
+    } else {
+      compare(in_, times * first_word(source_, reads_), times * step);
+    }
   }
 
   // Out of line, so that every side runs the same loop whatever surrounds the call.
   [[gnu::noinline, gnu::aligned(64)]] void write() {
     word value = first_word(rank_, ++writes_);
-    for (word& each : out_.words()) {
+    for (word& each : out_) {
       each = value;
       value += step;
     }
   }
 
-  [[gnu::noinline, gnu::aligned(64)]] void read() {
-    word expected = first_word(source_, ++reads_);
+  [[gnu::noinline, gnu::aligned(64)]] void compare(std::span<const word> found, word expected,
+                                                   word increment) {
     word wrong = 0;
-    for (const word each : in_.words()) {
+    for (const word each : found) {
       wrong |= each ^ expected;
-      expected += step;
+      expected += increment;
     }
     wrong_bits_ |= wrong;
   }
 
+  pattern kind_;
   bool touched_;
   int rank_;
+  int ranks_;
   int source_;
   int thread_;
   std::size_t message_words_;
   std::size_t stride_;
-  buffer out_;
-  buffer in_;
+  std::size_t words_;
+  buffer out_memory_;
+  buffer in_memory_;
+  std::span<word> out_ = out_memory_.words();
+  std::span<word> in_ = in_memory_.words();
   word writes_ = 0;
   word reads_ = 0;
   word wrong_bits_ = 0;

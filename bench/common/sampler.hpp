@@ -12,19 +12,27 @@
 
 namespace bench {
 
-/// Collective. Calls `run_pass(trial)` for every pass of the plan, and prints the samples.
-template <typename RunPass>
-void take_samples(const plan& todo, board& shared, RunPass run_pass) {
+/// Collective. Calls `run_passes(trial)` for every workload of the plan, and prints the samples.
+template <typename RunPasses>
+void run_trials(const plan& todo, board& shared, RunPasses run_passes) {
   std::string report;
   for (const workload& work : todo.work) {
     trial current(work, todo.budget, shared);
-    while (current.next()) {
-      run_pass(current);
-    }
+    run_passes(current);
     report += current.report();
   }
   std::fputs(report.c_str(), stdout);
   std::fflush(stdout);
+}
+
+/// The same for a side that keeps nothing from pass to pass: calls `run_pass(trial)` for each.
+template <typename RunPass>
+void take_samples(const plan& todo, board& shared, RunPass run_pass) {
+  run_trials(todo, shared, [&](trial& current) {
+    while (current.next()) {
+      run_pass(current);
+    }
+  });
 }
 
 /// What a side throws for a workload whose pattern it has no function for.

@@ -104,7 +104,7 @@ class trial {
     pause_clock();
     const seconds cpu{static_cast<double>(std::clock() - cpu_before_) / CLOCKS_PER_SEC};
     const double hop_after = meet_and_time_hop();
-    if (!std::ranges::all_of(data_, &payload::end_sample)) {
+    if (!std::ranges::all_of(data_, [&](payload& each) { return each.end_sample(iterations_); })) {
       throw std::runtime_error(std::string(work_.name) + " delivered wrong data");
     }
     if (rank() != 0) {
@@ -129,6 +129,8 @@ class trial {
     switch (work_.figure) {
       case metric::latency:
         return 1e6 / per_second;
+      case metric::round_time:
+        return 1e6 * elapsed_.count() / static_cast<double>(iterations_);
       case metric::rate:
         return per_second / 1e6;
       case metric::bandwidth:

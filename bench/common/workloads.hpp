@@ -15,24 +15,73 @@ namespace bench {
 
 /// What the ranks do. A side has one function for each pattern that it takes part in.
 enum class pattern {
-  none,    ///< Only the barrier with which every program starts.
+  none,  ///< Only the barrier with which every program starts.
+
   ring,    ///< One message visits each rank in turn. With two ranks, that is ping-pong.
   stream,  ///< A window of messages at once, then an acknowledgement.
   match,   ///< A window of receives with distinct tags is posted, then filled out of order.
   idle,    ///< Rank 0 waits for a message that is `idle_time` late.
   threaded_stream,  ///< Each thread streams to its counterpart, until `sample_time` is over.
-  yield,            ///< One task gives way to the scheduler, again and again.
-  fork_join,        ///< Fibonacci number `fibonacci_index`, with a task per call and no cut-off.
+
+  pscw,        ///< Both ranks post, start, put, complete and wait.
+  fence,       ///< Both ranks put, then fence.
+  lock,        ///< Rank 0 locks rank 1 exclusively, puts and unlocks.
+  put,         ///< Rank 0 holds that lock throughout, and puts and flushes.
+  get,         ///< The same with a get.
+  accumulate,  ///< The same with a sum into the target's memory.
+  fetch_add,   ///< The same with one element, whose old value comes back.
+
+  barrier,
+  broadcast,  ///< From each rank in turn, so that no root can run ahead.
+  allreduce,  ///< A sum.
+  alltoall,
+
+  yield,      ///< One task gives way to the scheduler, again and again.
+  fork_join,  ///< Fibonacci number `fibonacci_index`, with a task per call and no cut-off.
 };
 
+/// A side has one file for each family, and bench/run selects rows by it.
+enum class family { messages, windows, collectives, tasks, startup };
+
+constexpr family family_of(pattern kind) {
+  switch (kind) {
+    case pattern::ring:
+    case pattern::stream:
+    case pattern::match:
+    case pattern::idle:
+    case pattern::threaded_stream:
+      return family::messages;
+    case pattern::pscw:
+    case pattern::fence:
+    case pattern::lock:
+    case pattern::put:
+    case pattern::get:
+    case pattern::accumulate:
+    case pattern::fetch_add:
+      return family::windows;
+    case pattern::barrier:
+    case pattern::broadcast:
+    case pattern::allreduce:
+    case pattern::alltoall:
+      return family::collectives;
+    case pattern::yield:
+    case pattern::fork_join:
+      return family::tasks;
+    case pattern::none:
+      break;
+  }
+  return family::startup;
+}
+
 enum class metric {
-  latency,    ///< Microseconds per message.
-  rate,       ///< Millions of messages per second.
-  bandwidth,  ///< Gigabytes per second.
-  step_time,  ///< Nanoseconds per iteration.
-  run_time,   ///< Milliseconds per iteration.
-  cpu_share,  ///< Percent of one core that rank 0 uses.
-  wall_time,  ///< Milliseconds for the whole command, timed by bench/run.
+  latency,     ///< Microseconds per message.
+  round_time,  ///< Microseconds per iteration.
+  rate,        ///< Millions of messages per second.
+  bandwidth,   ///< Gigabytes per second.
+  step_time,   ///< Nanoseconds per iteration.
+  run_time,    ///< Milliseconds per iteration.
+  cpu_share,   ///< Percent of one core that rank 0 uses.
+  wall_time,   ///< Milliseconds for the whole command, timed by bench/run.
 };
 
 /// What cofab has to reach on one transport. A limit of zero is no limit.
@@ -46,6 +95,7 @@ struct goal {
 };
 
 inline constexpr goal not_run{.measured = false};
+inline constexpr goal level{.ratio = 1};
 inline constexpr goal kernel_bound{.ratio = 1, .bare_ratio = 0.95};
 inline constexpr goal asleep{.ceiling = 1, .polling_ceiling = 3};
 
@@ -56,9 +106,10 @@ struct workload {
   pattern kind;
   metric figure;
   std::size_t bytes = 8;    ///< Per message; a multiple of 8.
-  std::size_t window = 1;   ///< Messages per sender and iteration.
+  std::size_t window = 1;   ///< Messages, or puts, per sender and iteration.
   bool one_buffer = false;  ///< The whole window uses the same memory, as in the OSU benchmarks.
   bool touched = false;     ///< Every buffer is written before its send and read after its receive.
+  bool buffered = false;    ///< cofab awaits one `bsend` after another. MPI sends as ever.
   int sender = every_rank;  ///< Data goes from each sender to the next rank.
   int ranks = 2;
   int threads = 1;          ///< Plain threads that communicate, per rank.
@@ -66,7 +117,7 @@ struct workload {
   bool under_asio = false;  ///< cofab is driven by nothing but `io_context::run()`.
   int cores = 0;            ///< Confines the job to this many cores; zero does not.
   std::chrono::milliseconds sample_time{4};
-  std::string_view rivals = "mpi";  ///< The family of peers in runner/contenders.py, if any.
+  std::string_view rivals = "mpi";  ///< The league of peers in runner/contenders.py, if any.
   std::string_view baseline{};      ///< The workload on cofab itself that this one is set against.
   goal same_host{};
   goal tcp{};
@@ -77,6 +128,16 @@ struct workload {
   }
 
   constexpr bool sends(int rank) const { return sender == every_rank || sender == rank; }
+
+  /// Whether rank 1 takes no part in the epochs of rank 0.
+  constexpr bool passive_target() const {
+    return family_of(kind) == family::windows && kind != pattern::pscw && kind != pattern::fence;
+  }
+
+  /// Threads that communicate at once have a communicator each.
+  constexpr std::size_t lanes() const {
+    return threads > 1 ? static_cast<std::size_t>(threads) : 0;
+  }
 
   constexpr std::size_t messages_per_iteration() const {
     return window * static_cast<std::size_t>(sender == every_rank ? ranks : 1);

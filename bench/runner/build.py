@@ -36,7 +36,7 @@ def configured_compiler(build_dir: Path) -> str:
 def build_twin(mpi: Mpi, program: Path, build_dir: Path) -> None:
     """Uses cofab's compiler, so that the code both sides share compiles alike."""
     source = BENCH / "mpi_side.cpp"
-    inputs = [source, *(BENCH / "common").iterdir(), Path(__file__)]
+    inputs = [source, Path(__file__), *BENCH.glob("common/*"), *BENCH.glob("mpi_side/*")]
     if program.exists() and program.stat().st_mtime > max(p.stat().st_mtime for p in inputs):
         return
     _, *flags = shlex.split(subprocess.check_output([mpi.wrapper, "-show"], text=True))

@@ -13,7 +13,7 @@ from .compare import compare
 from .contenders import Contender, Role, own_sides, peers, second_libfabric
 from .load import LoadWatch
 from .measure import measure
-from .workloads import TCP, TRANSPORTS, load_rows
+from .workloads import TCP, TRANSPORTS, Row, load_rows
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -22,7 +22,12 @@ def parse_arguments() -> argparse.Namespace:
         description="Measures cofab beside its peers. Names may be patterns, such as 'latency_*'.",
     )
     add = parser.add_argument
-    add("workloads", nargs="*", metavar="WORKLOAD", help="default: all of them")
+    add(
+        "workloads",
+        nargs="*",
+        metavar="WORKLOAD",
+        help="a row, or a family such as 'windows' (default: all)",
+    )
     add("-t", "--transport", choices=TRANSPORTS, help="default: both")
     who = parser.add_mutually_exclusive_group().add_argument
     who("-p", "--peer", action="append", default=[], help="only this peer; may be repeated")
@@ -48,6 +53,13 @@ def select(kind: str, patterns: Sequence[str], known: Iterable[str]) -> set[str]
             sys.exit(f"bench/run: no {kind} matches '{pattern}'. Choose from: {', '.join(names)}")
         chosen.update(matches)
     return chosen
+
+
+def select_rows(patterns: Sequence[str], rows: Sequence[Row]) -> list[Row]:
+    """The rows whose name or family matches."""
+    known = [*(row.family for row in rows), *(row.name for row in rows)]
+    chosen = select("workload", patterns, known)
+    return [row for row in rows if row.name in chosen or row.family in chosen]
 
 
 def enlist(
@@ -82,8 +94,7 @@ def run(arguments: argparse.Namespace) -> int:
     rows = [
         row for row in load_rows(build_dir / "bin") if arguments.transport in (None, row.transport)
     ]
-    chosen = select("workload", arguments.workloads, (row.name for row in rows))
-    rows = [row for row in rows if row.name in chosen]
+    rows = select_rows(arguments.workloads, rows)
     transports = list(dict.fromkeys(row.transport for row in rows))
     contenders, notes = enlist(arguments, transports, build_dir)
 

@@ -4,7 +4,7 @@ import enum
 import itertools
 import shutil
 import subprocess
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -50,7 +50,8 @@ class Contender:
     launch: Settings  # The launcher, up to `-n`.
     roomy: Settings = Settings()  # Added when each rank has a core.
     crowded: Settings = Settings()  # Added when ranks share cores.
-    family: str = ""  # A peer runs the rows that name its family as their rivals.
+    league: str = ""  # A peer runs the rows that name its league as their rivals,
+    sits_out: Callable[[Row], bool] = lambda _: False  # except for these.
     mpi: Mpi | None = None
     libfabric: str = ""  # Pairs cofab with the bare loop, and its plain self, on the same version.
     headline: bool = True
@@ -59,7 +60,7 @@ class Contender:
         if row.transport != self.transport:
             return False
         if self.role is Role.PEER:
-            return row.rivals == self.family
+            return row.rivals == self.league and not self.sits_out(row)
         if self.role is Role.PLAIN:
             return bool(row.baseline)
         return self.role is Role.COFAB or row.bare_ratio > 0
@@ -99,10 +100,14 @@ UCX = {
 }
 
 
+def one_sided(row: Row) -> bool:
+    return row.family == "windows"
+
+
 def mpi_peer(name: str, mpi: Mpi, transport: str, programs: Path, tuning: Settings) -> Contender:
     program = programs / f"cofab-bench-{mpi.name}"
     launch = args(mpi.launcher) + tuning
-    return Contender(name, Role.PEER, transport, program, launch, family="mpi", mpi=mpi)
+    return Contender(name, Role.PEER, transport, program, launch, league="mpi", mpi=mpi)
 
 
 def with_variants(peer: Contender, *choices: Mapping[str, Settings]) -> Iterator[Contender]:
@@ -111,7 +116,7 @@ def with_variants(peer: Contender, *choices: Mapping[str, Settings]) -> Iterator
     for chosen in itertools.product(*(choice.items() for choice in choices)):
         label = "+".join(name for name, _ in chosen if name)
         settings = sum((each for _, each in chosen), Settings())
-        yield replace(peer, name=f"{peer.name}/{label}", family="mpi-threads", roomy=settings)
+        yield replace(peer, name=f"{peer.name}/{label}", league="mpi-threads", roomy=settings)
 
 
 def open_mpi_peers(transport: str, programs: Path, deps: Path) -> Iterator[Contender]:
@@ -135,9 +140,18 @@ def open_mpi_peers(transport: str, programs: Path, deps: Path) -> Iterator[Conte
     # The launcher of version 5 refuses to start with `lo` as its out-of-band interface. On one
     # host it makes no such connection, and ranks reach it through PMIx on 127.0.0.1.
     ucx = mca(pml="ucx", pml_ucx_tls="any", pml_ucx_devices="any", btl="self") + UCX[transport]
-    yield from peer("openmpi5-ucx", five, ucx)
-    yield from peer("openmpi5-ob1", five, ob1("sm"))
-    yield from peer("openmpi4-ob1", four, ob1("vader") + mca(oob_tcp_if_include="lo"))
+
+    def windows(over_tcp: Settings) -> Settings:
+        # On one host, `sm` is at least level with `rdma`, `ucx` and `pt2pt` on every row.
+        return over_tcp if transport == TCP else mca(osc="sm")
+
+    ucx_windows = mca(osc="ucx", osc_ucx_tls="any", osc_ucx_devices="any")
+    yield from peer("openmpi5-ucx", five, ucx + windows(ucx_windows))
+    for variant in peer("openmpi5-ob1", five, ob1("sm") + windows(Settings())):
+        # Its windows use shared memory, whatever it is told.
+        yield replace(variant, sits_out=one_sided) if transport == TCP else variant
+    tuning = ob1("vader") + mca(oob_tcp_if_include="lo") + windows(mca(osc="pt2pt"))
+    yield from peer("openmpi4-ob1", four, tuning)
 
 
 def mpich_peers(transport: str, programs: Path, deps: Path) -> Iterator[Contender]:
@@ -158,7 +172,19 @@ def mpich_peers(transport: str, programs: Path, deps: Path) -> Iterator[Contende
     # On one host, NOLOCAL selects UCX's shared memory. The ofi peer covers MPICH's own.
     ucx = env(MPIR_CVAR_CH4_NETMOD="ucx", MPIR_CVAR_NOLOCAL="1")
     yield from peer("mpich5-ucx", five, ucx + UCX[transport])
-    yield from peer("mpich5-ofi", five, ofi)
+    native, *threaded = peer("mpich5-ofi", five, ofi)
+    if transport == TCP:
+        # With libfabric's RMA, its flush after a small put returns before the target has the data.
+        yield replace(native, sits_out=lambda row: row.name == "put_8")
+        yield replace(
+            native,
+            name=f"{native.name}/messages",
+            launch=native.launch + env(MPIR_CVAR_CH4_OFI_ENABLE_RMA="0"),
+            sits_out=lambda row: not one_sided(row),
+        )
+    else:
+        yield native
+    yield from threaded
     yield from peer("mpich4-ucx", four, UCX[transport])
 
 
@@ -170,7 +196,7 @@ def schedulers(transport: str, programs: Path) -> Iterator[Contender]:
     """The rivals of the rows that have one rank and no messages."""
     for name in ("asio", "tbb") if transport == SAME_HOST else ():
         program = programs / f"cofab-bench-{name}"
-        yield Contender(name, Role.PEER, transport, program, cofab_run(programs), family=name)
+        yield Contender(name, Role.PEER, transport, program, cofab_run(programs), league=name)
 
 
 def peers(transport: str, programs: Path, deps: Path) -> list[Contender]:

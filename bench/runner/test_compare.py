@@ -4,19 +4,21 @@ import unittest
 from dataclasses import replace
 from pathlib import Path
 
+from .cli import select_rows
 from .compare import Comparison, compare
-from .contenders import Contender, Role, Settings
+from .contenders import Contender, Role, Settings, peers
 from .launch import Sample
 from .measure import Measurements, gaps, keep_best_variants
 from .report import as_tables
 from .states import States
-from .workloads import SAME_HOST, Row
+from .workloads import SAME_HOST, TCP, Row
 
 NEAR = 0.07
 FAR = 0.27
 
 LATENCY = Row(
     name="latency",
+    family="messages",
     transport=SAME_HOST,
     unit="µs",
     higher_is_better=False,
@@ -46,7 +48,7 @@ def at(hop: float, *figures: float) -> list[Sample]:
 def contenders(seen: Seen) -> list[Contender]:
     roles = {"cofab": Role.COFAB, "plain": Role.PLAIN, "bare": Role.BARE}
     return [
-        Contender(name, roles.get(name, Role.PEER), SAME_HOST, Path(), Settings(), family="mpi")
+        Contender(name, roles.get(name, Role.PEER), SAME_HOST, Path(), Settings(), league="mpi")
         for name in seen
     ]
 
@@ -57,6 +59,29 @@ def lines(row: Row, seen: Seen) -> list[Comparison]:
 
 def verdicts(row: Row, seen: Seen) -> list[tuple[float | None, bool | None]]:
     return [(line.ratio, line.met) for line in lines(row, seen)]
+
+
+class SelectionTest(unittest.TestCase):
+    PUT = replace(LATENCY, name="put_8", family="windows", transport=TCP)
+
+    def test_rows_are_chosen_by_name_pattern_or_family(self) -> None:
+        rows = [LATENCY, RATE, self.PUT]
+        self.assertEqual(select_rows([], rows), rows)
+        self.assertEqual(select_rows(["messages"], rows), [LATENCY, RATE])
+        self.assertEqual(select_rows(["windows", "ra*"], rows), [RATE, self.PUT])
+
+    def test_an_unknown_name_lists_the_choices(self) -> None:
+        with self.assertRaisesRegex(SystemExit, "'window'.*windows, put_8"):
+            select_rows(["window"], [self.PUT])
+
+    def test_peers_that_would_cut_a_corner_sit_out(self) -> None:
+        def rivals(row: Row) -> set[str]:
+            return {peer.name for peer in peers(TCP, Path(), Path()) if peer.runs(row)}
+
+        plain = rivals(replace(LATENCY, transport=TCP))
+        self.assertEqual(plain - rivals(replace(self.PUT, name="get_8")), {"openmpi5-ob1"})
+        self.assertEqual(plain - rivals(self.PUT), {"openmpi5-ob1", "mpich5-ofi"})
+        self.assertEqual(rivals(self.PUT) - plain, {"mpich5-ofi/messages"})
 
 
 class StatesTest(unittest.TestCase):

@@ -15,6 +15,7 @@ class Row:
     """A workload on one transport. The header documents the fields."""
 
     name: str
+    family: str
     transport: str
     unit: str
     higher_is_better: bool

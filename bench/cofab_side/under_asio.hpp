@@ -5,9 +5,9 @@
 
 #include <memory>
 
-#include "common/trial.hpp"
+#include "../common/trial.hpp"
 
-namespace bench {
+namespace bench::cofab_side {
 
 /// An `io_context` that lives from pass to pass, as that of a server would.
 class asio_host {
@@ -24,4 +24,4 @@ class asio_host {
   std::unique_ptr<event_loop> loop_;
 };
 
-}  // namespace bench
+}  // namespace bench::cofab_side

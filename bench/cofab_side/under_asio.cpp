@@ -1,4 +1,4 @@
-#include "cofab_under_asio.hpp"
+#include "under_asio.hpp"
 
 #include <cofab/asio.hpp>
 
@@ -13,9 +13,9 @@
 #include <exception>
 #include <system_error>
 
-#include "common/sampler.hpp"
+#include "../common/sampler.hpp"
 
-namespace bench {
+namespace bench::cofab_side {
 namespace {
 
 using asio::use_awaitable;
@@ -85,4 +85,4 @@ void asio_host::run_pass(trial& pass) {
   loop_->io.run();
 }
 
-}  // namespace bench
+}  // namespace bench::cofab_side

@@ -1,0 +1,175 @@
+// The workloads that send and receive.
+#pragma once
+
+#include <cofab/cofab.hpp>
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "../common/sampler.hpp"
+#include "../common/threads.hpp"
+
+namespace bench::cofab_side {
+
+inline constexpr cofab::tag data_tag{bench::data_tag};
+inline constexpr cofab::tag go_tag{bench::go_tag};
+inline constexpr cofab::tag ack_tag{bench::ack_tag};
+
+inline cofab::task<> ring(cofab::comm world, bench::trial& trial) {
+  payload& data = trial.data();
+  const int next = (world.rank() + 1) % world.size();
+  const int previous = (world.rank() + world.size() - 1) % world.size();
+  if (world.rank() == 0) {
+    for (std::size_t left = trial.iterations(); left > 0; --left) {
+      data.produce();
+      co_await world.send(next, data_tag, data.out());
+      co_await world.recv(previous, data_tag, data.in());
+      data.consume();
+    }
+  } else {
+    for (std::size_t left = trial.iterations(); left > 0; --left) {
+      co_await world.recv(previous, data_tag, data.in());
+      data.consume();
+      data.produce();
+      co_await world.send(next, data_tag, data.out());
+    }
+  }
+}
+
+inline auto send_window(const cofab::comm& comm, payload& data, std::size_t window,
+                        std::vector<cofab::send_op>& sends) {
+  for (std::size_t i = 0; i < window; ++i) {
+    sends.push_back(comm.send(1, data_tag, data.out(i)));
+  }
+  return cofab::when_all(sends);
+}
+
+inline auto receive_window(const cofab::comm& comm, payload& data, std::size_t window,
+                           std::vector<cofab::recv_op>& receives) {
+  for (std::size_t i = 0; i < window; ++i) {
+    receives.push_back(comm.recv(0, data_tag, data.in(i)));
+  }
+  return cofab::when_all(receives);
+}
+
+inline cofab::task<> stream(cofab::comm world, bench::trial& trial) {
+  payload& data = trial.data();
+  const std::size_t window = trial.work().window;
+  std::uint32_t signal = 0;
+  if (world.rank() == 0) {
+    std::vector<cofab::send_op> sends;
+    sends.reserve(window);
+    for (std::size_t left = trial.iterations(); left > 0; --left) {
+      data.produce();
+      co_await send_window(world, data, window, sends);
+      co_await world.recv(1, ack_tag, signal);
+    }
+  } else {
+    std::vector<cofab::recv_op> receives;
+    receives.reserve(window);
+    for (std::size_t left = trial.iterations(); left > 0; --left) {
+      co_await receive_window(world, data, window, receives);
+      data.consume();
+      co_await world.send(0, ack_tag, signal);
+    }
+  }
+}
+
+inline void threaded_stream(cofab::runtime& rt, bench::trial& trial,
+                            std::span<const cofab::comm> lanes) {
+  stream_on_threads(trial, [&](std::size_t thread, const std::atomic<reply>& next) {
+    const cofab::comm& lane = lanes[thread];
+    payload& data = trial.data(thread);
+    const std::size_t window = trial.work().window;
+    std::vector<cofab::send_op> sends;
+    std::vector<cofab::recv_op> receives;
+    std::size_t windows = 0;
+    for (auto reply = reply::go_on; reply == reply::go_on; ++windows) {
+      if (trial.rank() == 0) {
+        rt.block_on(send_window(lane, data, window, sends));
+        rt.block_on(lane.recv(1, ack_tag, reply));
+      } else {
+        rt.block_on(receive_window(lane, data, window, receives));
+        reply = next;
+        rt.block_on(lane.send(0, ack_tag, reply));
+      }
+    }
+    return windows;
+  });
+}
+
+inline cofab::task<> match(cofab::comm world, bench::trial& trial) {
+  payload& data = trial.data();
+  const std::size_t window = trial.work().window;
+  std::uint32_t signal = 0;
+  if (world.rank() == 0) {
+    trial.pause_clock();
+    const std::vector<std::size_t> order = scrambled(window);
+    std::vector<cofab::send_op> sends;
+    sends.reserve(window);
+    for (std::size_t left = trial.iterations(); left > 0; --left) {
+      co_await world.recv(1, go_tag, signal);
+      trial.resume_clock();
+      for (const std::size_t i : order) {
+        sends.push_back(world.send(1, cofab::tag{i}, data.out(i)));
+      }
+      co_await cofab::when_all(sends);
+      co_await world.recv(1, ack_tag, signal);
+      trial.pause_clock();
+    }
+  } else {
+    std::vector<cofab::recv_op> receives;
+    receives.reserve(window);
+    for (std::size_t left = trial.iterations(); left > 0; --left) {
+      for (std::size_t i = 0; i < window; ++i) {
+        receives.push_back(world.recv(0, cofab::tag{i}, data.in(i)));
+      }
+      // Arguments start in order, so every receive is posted before the go signal leaves.
+      co_await cofab::when_all(cofab::when_all(receives), world.send(0, go_tag, signal));
+      co_await world.send(0, ack_tag, signal);
+    }
+  }
+}
+
+inline cofab::task<> idle(cofab::comm world, bench::trial& trial) {
+  payload& data = trial.data();
+  if (world.rank() == 0) {
+    co_await world.recv(1, data_tag, data.in());
+  } else {
+    co_await cofab::sleep_for(idle_time);
+    co_await world.send(0, data_tag, data.out());
+  }
+}
+
+inline void message_pass(cofab::runtime& rt, bench::trial& trial,
+                         std::span<const cofab::comm> lanes) {
+  switch (trial.work().kind) {
+    case pattern::ring:
+      return rt.block_on(ring(rt.world(), trial));
+    case pattern::stream:
+      return rt.block_on(stream(rt.world(), trial));
+    case pattern::match:
+      return rt.block_on(match(rt.world(), trial));
+    case pattern::idle:
+      return rt.block_on(idle(rt.world(), trial));
+    case pattern::threaded_stream:
+      return threaded_stream(rt, trial, lanes);
+    default:
+      throw unsupported(trial.work());
+  }
+}
+
+inline void sample_messages(cofab::runtime& rt, bench::trial& trial) {
+  std::vector<cofab::comm> lanes(trial.work().lanes());
+  for (cofab::comm& lane : lanes) {
+    lane = rt.block_on(rt.world().dup());
+  }
+  while (trial.next()) {
+    message_pass(rt, trial, lanes);
+  }
+}
+
+}  // namespace bench::cofab_side
