@@ -1,8 +1,12 @@
 cofab_layer(core
   comm.cpp
   comm_state.cpp
+  engine/buffering.cpp
   engine/engine.cpp
   engine/failures.cpp
+  engine/leaving.cpp
+  engine/pressure.cpp
+  engine/probing.cpp
   engine/receiving.cpp
   engine/rendezvous.cpp
   engine/sending.cpp

@@ -1,22 +1,104 @@
 #include "core/engine/engine.hpp"
 
 #include <cofab/comm.hpp>
+#include <cofab/detail/blocking_call.hpp>
+
+#include <fmt/core.h>
 
 namespace cofab {
+namespace detail {
+namespace {
 
-detail::comm_handle::comm_handle() noexcept {
+/// Runs `Call` on a worker, as an operation.
+template <class Call>
+struct call_on_worker : operation_base {
+  explicit call_on_worker(Call wanted) : call(std::move(wanted)) {}
+
+  bool start(waiter&, worker& here) noexcept {
+    answer = call(here);
+    return true;
+  }
+  void cancel(worker&) noexcept {}
+  [[nodiscard]] bool failed() const noexcept { return false; }
+  auto take() { return std::move(answer); }
+
+  Call call;
+  std::invoke_result_t<Call, worker&> answer;
+};
+
+/// Asks the engine about a rank, from a task or from a plain thread.
+template <class Question>
+auto ask_about(const comm_state& comm, int rank, std::string_view name, Question question) {
+  const auto refuse = [&](std::string_view why) {
+    throw error(errc::invalid_argument, fmt::format("{} of rank {}: {}", name, rank, why), rank);
+  };
+  if (rank < 0 || rank >= comm.size) {
+    refuse(fmt::format("a communicator of size {} has no such rank", comm.size));
+  }
+  const auto ask = [&](worker& here) {
+    return (engine::of(here).*question)(comm.members[static_cast<std::size_t>(rank)].peer, here);
+  };
+  if (worker* const here = current_worker()) {
+    if (&here->owner() != comm.home) {
+      refuse("the communicator belongs to another runtime");
+    }
+    return ask(*here);
+  }
+  const std::shared_ptr<void> runtime = comm.runtime_lifetime.lock();
+  if (!runtime) {
+    refuse("the communicator's runtime is gone");
+  }
+  call_on_worker op(ask);
+  return block_on(*comm.home, op);
+}
+
+}  // namespace
+
+comm_handle::comm_handle() noexcept {
   static comm_state nobody;
   state_ = {std::shared_ptr<comm_state>(), &nobody};
 }
 
-std::string comm::transport(int peer) const {
-  detail::worker* const here = detail::current_worker();
-  if (here == nullptr || &here->owner() != state_->home || peer < 0 || peer >= size()) {
-    throw error(errc::invalid_argument, "transport needs a rank, and to be called from a task",
-                peer);
+shortcuts* shortcuts_for(const comm_state& comm) noexcept {
+  const std::shared_ptr<void> runtime = comm.runtime_lifetime.lock();
+  return runtime ? &static_cast<engine&>(comm.home->outside()).quick() : nullptr;
+}
+
+message_op::kind transfer_plan::kind_for(send_mode mode) {
+  switch (mode) {
+    case send_mode::standard:
+      return message_op::kind::send;
+    case send_mode::synchronous:
+      return message_op::kind::ssend;
+    case send_mode::buffered:
+      return message_op::kind::bsend;
   }
-  return detail::engine::of(*here).describe_link(
-      state_->members[static_cast<std::size_t>(peer)].peer, *here);
+  throw error(errc::invalid_argument, "persistent send: there is no such send_mode");
+}
+
+std::shared_ptr<transfer_plan> transfer_plan::make(message_op::kind action,
+                                                   std::shared_ptr<comm_state> comm,
+                                                   source_filter other, tag_filter label,
+                                                   input buffer, std::source_location where) {
+  if (other.mode == addressing::rank && (other.rank < 0 || other.rank >= comm->size)) {
+    throw error(errc::invalid_argument,
+                fmt::format("persistent {} rank {}: a communicator of size {} has no such rank",
+                            action == message_op::kind::recv ? "recv from" : "send to", other.rank,
+                            comm->size),
+                other.rank);
+  }
+  return std::shared_ptr<transfer_plan>(
+      new transfer_plan{action, std::move(comm), other, label, std::move(buffer), where});
+}
+
+}  // namespace detail
+
+std::string comm::transport(int peer) const {
+  return detail::ask_about(*state_, peer, "transport", &detail::engine::describe_link);
+}
+
+back_pressure comm::pressure(int peer) const {
+  return detail::ask_about(*state_, peer, "pressure", &detail::engine::pressure_from);
 }
 
 }  // namespace cofab

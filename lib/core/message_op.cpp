@@ -8,15 +8,19 @@ namespace cofab::detail {
 namespace {
 
 std::string describe(const message_op& op) {
-  constexpr std::array verbs{"send to",   "ssend to",  "connect to",
-                             "access to", "recv from", "recv from"};
+  constexpr std::array verbs{"send to",    "ssend to",  "bsend to",  "bsend to",
+                             "connect to", "ready for", "flush to",  "access to",
+                             "recv from",  "recv from", "probe from"};
+  static_assert(verbs.size() == static_cast<std::size_t>(message_op::kind::probe) + 1);
+  const bool attempt = op.lookup >= message_op::manner::trying;
+  const bool tagged = op.what <= message_op::kind::bsend || op.what >= message_op::kind::recv;
   const bool any_rank = op.mode == addressing::any_source && op.rank < 0;
-  std::string text = fmt::format("{} {}", verbs[static_cast<std::size_t>(op.what)],
-                                 any_rank ? "any rank" : fmt::format("rank {}", op.rank));
-  if ((op.key.context & match_key::any_tag_bit) != 0) {
-    text += " with any tag";
-  } else if (op.what != message_op::kind::connect) {
-    text += fmt::format(" with tag {}", op.key.tag);
+  std::string text =
+      fmt::format("{}{} {}", attempt ? "try_" : "", verbs[static_cast<std::size_t>(op.what)],
+                  any_rank ? "any rank" : fmt::format("rank {}", op.rank));
+  if (tagged) {
+    const bool any_tag = (op.key.context & match_key::any_tag_bit) != 0;
+    text += any_tag ? " with any tag" : fmt::format(" with tag {}", op.key.tag);
   }
   return text;
 }

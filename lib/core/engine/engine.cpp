@@ -15,15 +15,20 @@ std::size_t credit_window(std::size_t job_size) {
 }  // namespace
 
 engine::engine(fabric::network& network)
-    : network_(network), peers_(network.size()), window_(credit_window(network.size())) {
+    : network_(network),
+      peers_(network.size()),
+      window_(credit_window(network.size())),
+      open_runs_(network.size()) {
+  quick_.sending = open_runs_.data();
+  if (const auto& deadline = network.settings().rnr.deadline) {
+    deadline_ = to_duration(*deadline);
+  }
   network_.attach(*this);
 }
 
-engine::~engine() = default;
-
 peer& engine::peer_at(peer_id id) {
   if (!peers_[id]) {
-    peers_[id] = std::make_unique<peer>(id, window_);
+    peers_[id] = std::make_unique<peer>(id, open_runs_[id], window_);
   }
   return *peers_[id];
 }
@@ -64,6 +69,9 @@ bool engine::begin_any(message_op& op) noexcept {
   if (op.what == message_op::kind::extended) {
     return extension_->begin(op);
   }
+  if (op.what == message_op::kind::flush) {
+    return begin(static_cast<flush_op&>(op), *here_);
+  }
   return op.what >= message_op::kind::recv ? begin_receive(static_cast<recv_state&>(op))
                                            : begin_send(static_cast<send_state&>(op));
 }
@@ -92,18 +100,6 @@ std::string engine::describe_link(peer_id to, worker& here) {
   return link != nullptr ? link->description() : std::string();
 }
 
-void engine::leave(worker& here) noexcept {
-  const visit inside(*this, here);
-  serve_peers();
-  leaving_ = true;
-  network_.leave();
-}
-
-bool engine::has_left(worker& here) noexcept {
-  const visit inside(*this, here);
-  return network_.has_left();
-}
-
 void engine::flush(worker& here) noexcept {
   if (const visit inside{*this, here,
                          [](gate& door) { return door.enter_or_hand_over(nullptr); }}) {
@@ -129,18 +125,28 @@ inline bool engine::poll_inside(bool waiting) noexcept {
   return (has_follow_up_ && follow_up()) || news;
 }
 
+/// Transmits and polls in the middle of a turn.
+void engine::catch_up() noexcept {
+  serve_peers();
+  poll_inside(false);
+}
+
 bool engine::check_events(worker& here) noexcept {
   const visit inside(*this, here, std::mem_fn(&gate::try_enter), visit::polling);
   if (!inside) {
     return false;
   }
-  const bool news = network_.check_events();
+  bool news = network_.check_events();
+  news |= next_expiry_ != duration::max() && expire_sends();
   return serve_peers() || news;
 }
 
 duration engine::arm(worker& here, duration idle) noexcept {
   const visit inside(*this, here, visit::polling);
-  const duration limit = network_.arm(idle);
+  duration limit = network_.arm(idle);
+  if (next_expiry_ != duration::max()) {
+    limit = std::clamp(next_expiry_ - now(), duration::zero(), limit);
+  }
   if (extension_busy_) {
     extension_->doze(true);
   }
@@ -170,7 +176,9 @@ bool engine::follow_up() noexcept {
     }
     progressed = true;
   }
-  has_follow_up_ = !to_serve_.empty() || !copies_.empty() || recheck_wildcards_ || extension_busy_;
+  progressed |= !flushes_.empty() && advance_flushes();
+  has_follow_up_ = !to_serve_.empty() || !flushes_.empty() || !copies_.empty() ||
+                   recheck_wildcards_ || extension_busy_;
   return progressed;
 }
 
@@ -179,7 +187,8 @@ bool engine::serve_peers() noexcept {
   std::erase_if(to_serve_, [&](peer* other) {
     const bool reachable = other->out.link() != nullptr && !leaving_;
     progressed |= reachable && serve(*other);
-    other->needs_service = reachable && (other->has_output() || !other->departing.empty());
+    other->needs_service = reachable && (other->has_output() || !other->departing.empty() ||
+                                         !other->awaiting_room.empty());
     return !other->needs_service;
   });
   return progressed;

@@ -7,6 +7,8 @@
 #include "fabric/network.hpp"
 #include "sched/executor.hpp"
 
+#include <cofab/buffered.hpp>
+
 #include <map>
 
 namespace cofab::detail {
@@ -59,6 +61,9 @@ class engine final : public driver, fabric::link_events {
 
   void cancel(send_state& op, worker& here) noexcept;
   void cancel(recv_state& op, worker& here) noexcept;
+  void cancel(flush_op& op, worker& here) noexcept;
+
+  shortcuts& quick() noexcept { return quick_; }
 
   /// Fails collective number `sequence` on every member, unless that has been done. Returns the
   /// first cause that this rank has heard of.
@@ -69,8 +74,9 @@ class engine final : public driver, fabric::link_events {
   std::uint32_t new_context();
 
   [[nodiscard]] std::string describe_link(peer_id to, worker& here);
+  [[nodiscard]] back_pressure pressure_from(peer_id id, worker& here) noexcept;
 
-  /// Says goodbye. Nothing is sent after this.
+  /// Delivers what is buffered and says goodbye. Keep polling, and asking, until `has_left`.
   void leave(worker& here) noexcept;
   bool has_left(worker& here) noexcept;
 
@@ -87,6 +93,8 @@ class engine final : public driver, fabric::link_events {
 
   using phase = message_op::phase;
   using copy_role = fabric::shared_copier::role;
+
+  struct buffered_copy;
 
   struct copy_job {
     peer* other;
@@ -142,6 +150,7 @@ class engine final : public driver, fabric::link_events {
   bool start_among_workers(message_op& op, worker& here, bool hurried = false) noexcept;
   bool poll_among_workers(worker& here, bool waiting) noexcept;
   bool poll_inside(bool waiting) noexcept;
+  void catch_up() noexcept;
   bool begin_any(message_op& op) noexcept;
   void step_out() noexcept;
   peer& contact(peer_id id) noexcept;
@@ -168,11 +177,14 @@ class engine final : public driver, fabric::link_events {
   // sending.cpp
   bool begin(send_state& op, worker& here) noexcept;
   bool begin_send(send_state& op) noexcept;
-  bool queue_send(send_state& op) noexcept;
+  bool begin_in_line(send_state& op) noexcept;
+  bool queue_send(peer& to, send_state& op) noexcept;
   bool take_back(send_state& op) noexcept;
   bool serve(peer& to) noexcept;
   void drain_queues(peer& to) noexcept;
   bool emit(peer& to, send_state& op) noexcept;
+  [[nodiscard]] bool can_afford(const peer& to, const send_state& op) const noexcept;
+  static bool emit_eagerly(peer& to, const send_state& op) noexcept;
   static bool emit_in_parts(peer& to, const send_state& op) noexcept;
   void queue_control(peer& to, const control_record& record, message_op* waiting = nullptr);
   bool finish_departed(peer& to) noexcept;
@@ -183,6 +195,25 @@ class engine final : public driver, fabric::link_events {
     to.departing.push_back(op);
   }
 
+  // buffering.cpp
+  bool begin_buffered(send_state& op) noexcept;
+  bool frame_buffered(peer& to, const send_state& op) noexcept;
+  [[nodiscard]] std::ptrdiff_t budget_left(const peer& to) const noexcept;
+  send_state* make_copy(peer& to, const send_state& original) noexcept;
+  static void destroy_copy(peer& to, send_state& op) noexcept;
+  bool admit_waiting_bsends(peer& to) noexcept;
+  bool begin(flush_op& op, worker& here) noexcept;
+  bool advance_flush(flush_op& op) noexcept;
+  bool advance_flushes() noexcept;
+
+  // pressure.cpp
+  bool begin_ready(send_state& op) noexcept;
+  void note_stall(peer& to) const noexcept;
+  void end_stall(peer& to) const noexcept;
+  bool relieve(peer& to) noexcept;
+  void start_deadline(send_state& op) noexcept;
+  bool expire_sends() noexcept;
+
   // receiving.cpp
   bool begin(recv_state& op, worker& here) noexcept;
   bool begin_receive(recv_state& op) noexcept;
@@ -190,20 +221,37 @@ class engine final : public driver, fabric::link_events {
   void prefetch_receives(const peer& from, bytes frame) const noexcept;
   bool on_record(peer& from, record_header header, bytes payload);
   bool on_eager(peer& from, const match_key& key, bytes payload);
+  bool on_run(peer& from, const match_key& key, std::uint32_t unit, bytes payload);
   bool on_eager_begin(peer& from, const match_key& key, bytes payload);
   bool on_eager_more(peer& from, bytes payload);
   bool charge(peer& from, std::size_t size) const noexcept;
   void free_credit(peer& from, std::size_t size);
   void store(stored_message_ptr message);
   bool take_unexpected(recv_state& op);
+  stored_message_ptr unstore(stored_message& message) noexcept;
+  void receive_from_run(recv_state& op, stored_message& run);
+  static void deliver(recv_state& op, const match_key& key, bytes payload) noexcept;
   void receive_stored(recv_state& op, stored_message_ptr message);
   static std::span<std::byte> target_for(recv_state& op, const match_key& key,
                                          std::size_t size) noexcept;
   static void describe_message(recv_state& op, const match_key& key, std::size_t size) noexcept;
 
+  /// Where `op` waits for its message.
+  posted_receives& line_of(const recv_state& op) noexcept {
+    return op.what == message_op::kind::probe ? probes_ : posted_;
+  }
+
+  // probing.cpp
+  bool begin_looking(recv_state& op) noexcept;
+  bool look_among_stored(recv_state& op);
+  void describe_stored(recv_state& probe, const stored_message& message) const noexcept;
+  void answer_probes(const stored_message& message);
+  void give_up(recv_state& op) noexcept;
+
   // rendezvous.cpp
   bool announce(peer& to, send_state& op) noexcept;
   bool withdraw(peer& to, send_state& op) noexcept;
+  static bool revoke(peer& to, const send_state& op) noexcept;
   bool on_control(peer& from, record_kind kind, const match_key& key, const control& content);
   bool on_envelope(peer& from, const match_key& key, const control& content);
   bool on_withdraw(peer& from, transfer_id id);
@@ -222,6 +270,9 @@ class engine final : public driver, fabric::link_events {
 
   // failures.cpp
   void on_down(peer_id id, fabric::failure why) noexcept override;
+  void mark_gone(peer& lost, fabric::failure why) noexcept;
+  void fail_waits_for(peer& lost) noexcept;
+  [[nodiscard]] std::vector<recv_state*> receives_and_probes() const;
   void fail_incoming(peer& lost) noexcept;
   void drop(peer& offender) noexcept;
   static void blame(message_op& op, const peer& lost) noexcept;
@@ -237,19 +288,36 @@ class engine final : public driver, fabric::link_events {
                                                         std::uint64_t sequence) const noexcept;
   [[nodiscard]] const abandonment* abandoned(const match_key& key) const noexcept;
   [[nodiscard]] std::vector<send_state*> uncommitted_sends() const;
+  [[nodiscard]] static std::vector<send_state*> uncommitted_sends(const peer& to);
   void discard(stored_message_ptr message);
+
+  // leaving.cpp
+  void try_to_leave() noexcept;
+  void on_farewell(peer& from) noexcept;
 
   fabric::network& network_;
   /// The worker that is inside the engine.
   worker* here_ = nullptr;
   std::vector<std::unique_ptr<peer>> peers_;
-  /// The credit that each peer starts with, and we with each peer.
+  /// The credit that each peer starts with, and we with each peer. The buffer budget is as large.
   std::size_t window_;
   posted_receives posted_;
   unexpected_messages unexpected_;
+  posted_receives probes_;
 
-  /// Whether any of the next four calls for work.
+  shortcuts quick_;
+  std::vector<open_run> open_runs_;
+  /// The run that `quick_` receives from. Its `taken` is out of date meanwhile.
+  stored_message* current_run_ = nullptr;
+  std::uint64_t last_ticket_ = 0;
+
+  std::optional<duration> deadline_;
+  /// No send expires before this.
+  duration next_expiry_ = duration::max();
+
+  /// Whether any of the next five calls for work.
   bool has_follow_up_ = false;
+  list<flush_op> flushes_;
   std::vector<peer*> to_serve_;
   fifo<copy_job> copies_;
   bool recheck_wildcards_ = false;

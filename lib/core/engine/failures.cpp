@@ -23,13 +23,24 @@ void engine::fail(message_op& op, const peer& lost) noexcept {
   complete(op);
 }
 
+void engine::mark_gone(peer& lost, fabric::failure why) noexcept {
+  // Operations that have failed point to the first reason.
+  if (!lost.gone) {
+    lost.gone = std::move(why);
+  }
+  lost.direct_limit = 0;
+  lost.out.end_run();
+  end_stall(lost);
+}
+
 void engine::on_down(peer_id id, fabric::failure why) noexcept {
   peer& lost = peer_at(id);
   if (lost.out.link() != nullptr) {
     finish_departed(lost);
+    lost.buffered.on_down(*lost.out.link());
   }
-  lost.gone = std::move(why);
-  lost.direct_limit = 0;
+  mark_gone(lost, std::move(why));
+  lost.pressure = lost.pressure_with_link();
   lost.out.close();
 
   // A receive that only owed its acknowledgement has its whole message.
@@ -57,17 +68,29 @@ void engine::on_down(peer_id id, fabric::failure why) noexcept {
     fail(*parts->op, lost);
   }
   lost.streams = {};
+  fail_waits_for(lost);
+  if (extension_) {
+    extension_->on_down(lost);
+  }
+}
 
-  for (recv_state* op : posted_.all()) {
-    if (op->key.peer == id) {
-      posted_.remove(*op);
+void engine::fail_waits_for(peer& lost) noexcept {
+  while (!lost.awaiting_room.empty()) {
+    fail(lost.awaiting_room.pop_front(), lost);
+  }
+  for (recv_state* op : receives_and_probes()) {
+    if (op->key.peer == lost.id) {
+      line_of(*op).remove(*op);
       fail(*op, lost);
     }
   }
   recheck_wildcards_ = has_follow_up_ = true;
-  if (extension_) {
-    extension_->on_down(lost);
-  }
+}
+
+std::vector<recv_state*> engine::receives_and_probes() const {
+  std::vector<recv_state*> all = posted_.all();
+  std::ranges::copy(probes_.all(), std::back_inserter(all));
+  return all;
 }
 
 void engine::fail_incoming(peer& lost) noexcept {
@@ -139,9 +162,9 @@ const peer* engine::watch_senders(comm_state& comm) noexcept {
 
 void engine::fail_hopeless_wildcards() noexcept {
   recheck_wildcards_ = false;
-  for (recv_state* op : posted_.all()) {
+  for (recv_state* op : receives_and_probes()) {
     if (const peer* culprit = op->senders ? watch_senders(*op->senders) : nullptr) {
-      posted_.remove(*op);
+      line_of(*op).remove(*op);
       fail(*op, *culprit);
     }
   }
@@ -190,7 +213,7 @@ void engine::on_abandon(std::uint32_t context, std::uint64_t sequence, abandonme
     }
   }
   while (stored_message* found = unexpected_.find({sequence, context, match_key::any_peer})) {
-    discard(unexpected_.remove(*found));
+    discard(unstore(*found));
   }
 }
 
@@ -212,7 +235,7 @@ void engine::reconsider(std::uint32_t context) {
   for (const std::uint32_t each : {context, context | internal_context}) {
     while (stored_message* found =
                unexpected_.find({0, each | match_key::any_tag_bit, match_key::any_peer})) {
-      discard(unexpected_.remove(*found));
+      discard(unstore(*found));
     }
   }
 }
@@ -220,17 +243,22 @@ void engine::reconsider(std::uint32_t context) {
 std::vector<send_state*> engine::uncommitted_sends() const {
   std::vector<send_state*> sends;
   for (const auto& to : peers_) {
-    if (!to) {
-      continue;
+    if (to) {
+      std::ranges::copy(uncommitted_sends(*to), std::back_inserter(sends));
     }
-    for (send_state* op = to->backlog.first(); op != nullptr; op = to->backlog.after(*op)) {
-      sends.push_back(op);
+  }
+  return sends;
+}
+
+std::vector<send_state*> engine::uncommitted_sends(const peer& to) {
+  std::vector<send_state*> sends;
+  for (const outgoing_transfer& transfer : to.outgoing) {
+    if (transfer.now == outgoing_transfer::step::announced) {
+      sends.push_back(transfer.op);
     }
-    for (const outgoing_transfer& transfer : to->outgoing) {
-      if (transfer.now == outgoing_transfer::step::announced) {
-        sends.push_back(transfer.op);
-      }
-    }
+  }
+  for (send_state* op = to.backlog.first(); op != nullptr; op = to.backlog.after(*op)) {
+    sends.push_back(op);
   }
   return sends;
 }

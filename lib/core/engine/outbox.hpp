@@ -3,6 +3,8 @@
 #include "core/engine/records.hpp"
 #include "fabric/copy.hpp"
 
+#include <cofab/detail/shortcuts.hpp>
+
 #include <memory>
 
 namespace cofab::detail {
@@ -13,13 +15,21 @@ using fabric::bytes;
 /// already certain, so a record that was accepted never waits for the peer.
 class outbox {
  public:
+  outbox(open_run& run, std::size_t window) noexcept
+      : credit(static_cast<std::ptrdiff_t>(window)), run_(run) {}
+
   void open(fabric::link& link) {
     link_ = &link;
     frame_ = std::make_unique_for_overwrite<std::byte[]>(link.limits.batch);
     cursor_ = end_ = frame_.get();
   }
 
-  void close() noexcept { *this = {}; }
+  void close() noexcept {
+    end_run();
+    link_ = nullptr;
+    cursor_ = end_ = nullptr;
+    frame_.reset();
+  }
 
   /// Null unless the peer is connected.
   [[nodiscard]] fabric::link* link() const noexcept { return link_; }
@@ -31,7 +41,7 @@ class outbox {
     return link_->frames_sent() + (gathering() ? 1 : 0);
   }
 
-  /// Adds a record to the frame being gathered, if there is one and it fits.
+  /// Adds a record to the frame being gathered, if there is one, it fits, and no run is open.
   template <class Head>
   bool gather(const Head& head, bytes body) noexcept {
     std::byte* const start = cursor_;
@@ -47,6 +57,7 @@ class outbox {
   /// Accepts a record, or returns false for lack of room. `body` is borrowed until it has left.
   template <class Head>
   bool add(const Head& head, bytes body = {}) noexcept {
+    end_run();
     if (gather(head, body)) {
       return true;
     }
@@ -61,19 +72,48 @@ class outbox {
     return gather(head, body);
   }
 
+  /// Lends the rest of the frame to messages like the eager one that was gathered last.
+  void begin_run(const match_key& key, std::size_t unit) noexcept {
+    const auto room = static_cast<std::uint32_t>(end_ - cursor_);
+    const auto size = static_cast<std::uint32_t>(unit);
+    run_ = {key.tag, key.context, size, cursor_, cursor_ + (room - room % size)};
+    end_ = cursor_;
+  }
+
+  /// Makes one record of that message and those that followed it, and charges for the latter.
+  void end_run() noexcept {
+    if (run_.next == nullptr) [[likely]] {
+      return;
+    }
+    if (const std::ptrdiff_t added = run_.next - cursor_; added != 0) {
+      const auto header = record_header::make(
+          run_kind(run_.unit), run_.unit + static_cast<std::size_t>(added), run_.context, run_.tag);
+      std::memcpy(cursor_ - run_.unit - sizeof header, &header, sizeof header);
+      credit -= added;
+    }
+    cursor_ = run_.next;
+    end_ = frame_.get() + link_->limits.batch;
+    run_.next = run_.end = nullptr;
+  }
+
   void flush() noexcept {
     if (gathering()) {
+      end_run();
       // Only a link that has broken refuses it, and then the count that `mark` gave never comes.
       link_->transmit({frame_.get(), cursor_}, {});
       cursor_ = end_ = frame_.get();
     }
   }
 
+  /// How much more we may send eagerly. Buffered messages may overdraw it.
+  std::ptrdiff_t credit;
+
  private:
   fabric::link* link_ = nullptr;
   std::byte* cursor_ = nullptr;
   std::byte* end_ = nullptr;
   std::unique_ptr<std::byte[]> frame_;
+  open_run& run_;
 };
 
 }  // namespace cofab::detail

@@ -1,8 +1,10 @@
 #pragma once
 
+#include "core/engine/buffer_ledger.hpp"
 #include "core/engine/outbox.hpp"
 #include "core/matching/stored_message.hpp"
 
+#include <cofab/back_pressure.hpp>
 #include <cofab/operations.hpp>
 
 #include <optional>
@@ -85,10 +87,20 @@ class fifo {
 
 /// All that the engine knows of one process. It is made at first contact.
 struct peer {
-  peer(peer_id number, std::size_t window) noexcept : id(number), credit(window) {}
+  peer(peer_id number, open_run& run, std::size_t window) noexcept : id(number), out(run, window) {}
 
   [[nodiscard]] bool has_output() const noexcept {
     return !controls.empty() || !backlog.empty() || !streams.empty();
+  }
+
+  /// Its counters, with those that its link keeps.
+  [[nodiscard]] back_pressure pressure_with_link() const noexcept {
+    back_pressure sum = pressure;
+    if (const fabric::link* const link = out.link()) {
+      sum.rnr_events += link->rnr_counts().events;
+      sum.resends += link->rnr_counts().resends;
+    }
+    return sum;
   }
 
   peer_id id;
@@ -98,8 +110,6 @@ struct peer {
   bool dropped = false;
   /// A message below this size may go straight to the outbox. It is 0 while anything waits ahead.
   std::size_t direct_limit = 0;
-  /// How much more we may send eagerly.
-  std::size_t credit;
   outbox out;
   list<message_op> departing;
 
@@ -117,6 +127,16 @@ struct peer {
   std::vector<std::uint32_t> unused_outgoing;
   std::vector<incoming_transfer> incoming;
 
+  buffer_ledger buffered;
+  /// False if no bsend waits for its budget.
+  bool bsends_may_wait = false;
+
+  list<send_state> awaiting_room;
+  std::optional<std::chrono::nanoseconds> stalled_since;
+  back_pressure pressure;
+
+  bool has_our_farewell = false;
+  /// After its farewell, this is set while the link is still up.
   std::optional<fabric::failure> gone;
 };
 

@@ -27,6 +27,9 @@ match_key key_of(const peer& from, record_header header) noexcept {
 
 [[gnu::always_inline]] inline bool engine::begin(recv_state& op, worker& here) noexcept {
   here_ = &here;
+  if (op.lookup != message_op::manner::receiving) [[unlikely]] {
+    return begin_looking(op);
+  }
   if (!unexpected_.empty() && take_unexpected(op)) {
     return op.finished();
   }
@@ -54,7 +57,7 @@ void recv_state::cancel(worker& here) noexcept { engine::of(here).cancel(*this, 
 void engine::cancel(recv_state& op, worker& here) noexcept {
   const visit inside(*this, here);
   if (op.state == phase::posted || op.state == phase::indexed) {
-    posted_.remove(op);
+    line_of(op).remove(op);
     op.set_error(errc::cancelled);
     complete(op);
   } else if (op.state == phase::announced) {
@@ -65,6 +68,10 @@ void engine::cancel(recv_state& op, worker& here) noexcept {
 /// Returns whether `op` found its message. It is then either done or in a rendezvous.
 bool engine::take_unexpected(recv_state& op) {
   while (stored_message* const found = unexpected_.find(op.key)) {
+    if (found->unit != 0) {
+      receive_from_run(op, *found);
+      return true;
+    }
     stored_message_ptr message = unexpected_.remove(*found);
     if (message->transfer == stored_message::has_payload) {
       receive_stored(op, std::move(message));
@@ -78,6 +85,41 @@ bool engine::take_unexpected(recv_state& op) {
     }
   }
   return false;
+}
+
+stored_message_ptr engine::unstore(stored_message& message) noexcept {
+  if (&message == current_run_) {
+    current_run_ = nullptr;
+    quick_.receiving = {};
+  }
+  return unexpected_.remove(message);
+}
+
+[[gnu::always_inline]] inline void engine::deliver(recv_state& op, const match_key& key,
+                                                   bytes payload) noexcept {
+  const std::span<std::byte> target = target_for(op, key, payload.size());
+  fabric::copy_bytes(target.data(), payload.first(target.size()));
+  describe_message(op, key, payload.size());
+}
+
+/// Leaves the rest of the run where receives like `op` can take a shortcut to it.
+void engine::receive_from_run(recv_state& op, stored_message& run) {
+  current_run& current = quick_.receiving;
+  if (current_run_ != nullptr) {
+    current_run_->taken = static_cast<std::uint32_t>(current.next - current_run_->payload().data());
+  }
+  const bytes rest = run.payload().subspan(run.taken);
+  const match_key pattern = op.key;
+  deliver(op, run.key, rest.first(run.unit));
+  op.finish();
+  if (rest.size() == run.unit) {
+    const stored_message_ptr spent = unstore(run);
+    free_credit(*peers_[spent->key.peer], spent->size);
+  } else {
+    current_run_ = &run;
+    current = {pattern,  &rest[run.unit], rest.last(run.unit).data(),
+               run.unit, run.key.tag,     op.rank};
+  }
 }
 
 void engine::receive_stored(recv_state& op, stored_message_ptr message) {
@@ -121,8 +163,8 @@ void engine::describe_message(recv_state& op, const match_key& key, std::size_t 
 }
 
 inline bool engine::charge(peer& from, std::size_t size) const noexcept {
-  from.credit_spent += credit_cost(size);
-  return from.credit_spent <= window_;
+  // A buffered message may be sent while any of the overdraft is left.
+  return std::exchange(from.credit_spent, from.credit_spent + credit_cost(size)) < 2 * window_;
 }
 
 void engine::free_credit(peer& from, std::size_t size) {
@@ -136,9 +178,13 @@ void engine::free_credit(peer& from, std::size_t size) {
 void engine::store(stored_message_ptr message) {
   if (abandoned(message->key) != nullptr) {
     discard(std::move(message));
-  } else {
-    unexpected_.add(std::move(message));
+    return;
   }
+  if (!probes_.empty()) [[unlikely]] {
+    answer_probes(*message);
+  }
+  quick_.absent = shortcuts::no_pattern;
+  unexpected_.add(std::move(message));
 }
 
 [[gnu::always_inline]] inline bool engine::on_eager(peer& from, const match_key& key,
@@ -147,9 +193,7 @@ void engine::store(stored_message_ptr message) {
     return false;
   }
   if (recv_state* const op = posted_.take(key)) [[likely]] {
-    const std::span<std::byte> target = target_for(*op, key, payload.size());
-    fabric::copy_bytes(target.data(), payload.first(target.size()));
-    describe_message(*op, key, payload.size());
+    deliver(*op, key, payload);
     complete(*op);
     free_credit(from, payload.size());
   } else {
@@ -157,6 +201,27 @@ void engine::store(stored_message_ptr message) {
     fabric::copy_bytes(message->payload().data(), payload);
     store(std::move(message));
   }
+  return true;
+}
+
+bool engine::on_run(peer& from, const match_key& key, std::uint32_t unit, bytes payload) {
+  if (payload.size() % unit != 0 || !charge(from, payload.size())) {
+    return false;
+  }
+  for (std::uint32_t taken = 0; taken != payload.size(); taken += unit) {
+    recv_state* const op = posted_.take(key);
+    if (op == nullptr) {
+      stored_message_ptr run = stored_message::make(key, payload.size());
+      fabric::copy_bytes(run->payload().data() + taken, payload.subspan(taken));
+      run->unit = unit;
+      run->taken = taken;
+      store(std::move(run));
+      return true;
+    }
+    deliver(*op, key, payload.subspan(taken, unit));
+    complete(*op);
+  }
+  free_credit(from, payload.size());
   return true;
 }
 
@@ -214,6 +279,9 @@ bool engine::on_record(peer& from, record_header header, bytes payload) {
     case record_kind::data:
       return on_data(from, header.context(), payload);
     default:
+      if (header.kind() >= first_run_record) {
+        return on_run(from, key_of(from, header), unit_of(header.kind()), payload);
+      }
       if (header.kind() >= first_extension_record) {
         return extension_ && extension_->on_record(from, header, payload);
       }

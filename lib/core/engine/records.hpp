@@ -23,11 +23,23 @@ enum class record_kind : std::uint8_t {
   sent,             // All of it is in the receiver's buffer.
   taken,            // The same, said by a receiver that copied the last piece.
   credit,           // `length` more may be sent eagerly.
-  abandon,  // The collective in context and tag has failed: `length` is the error, `id.index` the
-            // culprit.
+  abandon,   // The collective in context and tag has failed: `length` is the error, `id.index` the
+             // culprit.
+  farewell,  // Nothing follows but the data of messages that have been announced.
 };
 
 inline constexpr record_kind first_extension_record{64};
+
+/// From here on, a record is a run of whole messages, and its kind gives their size.
+inline constexpr record_kind first_run_record{128};
+
+constexpr record_kind run_kind(std::size_t unit) noexcept {
+  return static_cast<record_kind>(static_cast<std::size_t>(first_run_record) + unit - 1);
+}
+
+constexpr std::uint32_t unit_of(record_kind run) noexcept {
+  return static_cast<std::uint32_t>(run) - static_cast<std::uint32_t>(first_run_record) + 1;
+}
 
 struct record_header {
   static constexpr record_header make(record_kind kind, std::size_t length,
@@ -46,6 +58,21 @@ struct record_header {
   std::uint64_t packed;
   std::uint64_t tag;
 };
+
+/// The start of an `eager_begin` record.
+struct eager_opening {
+  record_header header;
+  std::uint64_t total_size;
+};
+
+/// An eager message that does not fit a frame travels in parts of this size.
+inline std::size_t part_size(const fabric::link& link) noexcept {
+  return link.limits.frame - sizeof(eager_opening);
+}
+
+inline std::size_t parts_of(std::size_t size, const fabric::link& link) noexcept {
+  return (size + part_size(link) - 1) / part_size(link);
+}
 
 struct control {
   fabric::transfer_id id{};
@@ -84,7 +111,11 @@ template <class Visitor>
   return frame.empty();
 }
 
-/// What an eager message counts against its sender's credit.
+/// What an eager message, or a whole run, counts against its sender's credit.
 constexpr std::size_t credit_cost(std::size_t payload_size) noexcept { return payload_size + 64; }
+
+constexpr std::ptrdiff_t credit_for(std::size_t payload_size) noexcept {
+  return static_cast<std::ptrdiff_t>(credit_cost(payload_size));
+}
 
 }  // namespace cofab::detail

@@ -34,8 +34,9 @@ bool engine::announce(peer& to, send_state& op) noexcept {
   const std::uint32_t index = to.unused_outgoing.back();
   const transfer_id id{index, to.outgoing[index].generation + 1};
   fabric::link& link = *to.out.link();
-  const bool claimable =
-      op.size > link.limits.eager && link.copier() != nullptr && link.copier()->offer(id, op.size);
+  // A copy may yet take the place of a bsend, so the peer must not know its address.
+  const bool claimable = op.what != message_op::kind::bsend && op.size > link.limits.eager &&
+                         link.copier() != nullptr && link.copier()->offer(id, op.size);
   const control envelope{id, op.size, {claimable ? address_of(op.data) : 0, 0}};
   if (!to.out.add(control_record(record_kind::envelope, envelope, op.key.context, op.key.tag))) {
     return false;
@@ -49,14 +50,20 @@ bool engine::announce(peer& to, send_state& op) noexcept {
 }
 
 bool engine::withdraw(peer& to, send_state& op) noexcept {
-  const outgoing_transfer& transfer = to.outgoing[op.transfer];
-  const transfer_id id{op.transfer, transfer.generation};
-  if (transfer.claimable && !to.out.link()->copier()->withdraw(id)) {
+  if (!revoke(to, op)) {
     return false;
   }
+  const transfer_id id{op.transfer, to.outgoing[op.transfer].generation};
   release_outgoing(to, id.index);
   queue_control(to, {record_kind::withdraw, {id}});
   return true;
+}
+
+/// Returns false if the receiver has claimed the message. Otherwise it never can.
+bool engine::revoke(peer& to, const send_state& op) noexcept {
+  const outgoing_transfer& transfer = to.outgoing[op.transfer];
+  return !transfer.claimable ||
+         to.out.link()->copier()->withdraw({op.transfer, transfer.generation});
 }
 
 send_state& engine::release_outgoing(peer& to, std::uint32_t index) {
@@ -107,8 +114,17 @@ bool engine::on_control(peer& from, record_kind kind, const match_key& key,
       return true;
     }
     case record_kind::credit:
-      from.credit += content.length;
-      return content.length <= window_ && from.credit <= window_;
+      if (content.length > window_ - static_cast<std::size_t>(from.out.credit)) {
+        return false;
+      }
+      from.out.credit += static_cast<std::ptrdiff_t>(content.length);
+      if (from.stalled_since || from.bsends_may_wait) {
+        serve_soon(from);
+      }
+      return true;
+    case record_kind::farewell:
+      on_farewell(from);
+      return true;
     case record_kind::abandon:
       if (content.length == 0 || content.length > static_cast<std::size_t>(errc::exception)) {
         return false;
@@ -217,6 +233,8 @@ void engine::match_again(recv_state& op, bool cancel_wanted) {
     if (op.finished()) {
       complete(op);
     }
+  } else if (op.lookup == message_op::manner::trying) {
+    give_up(op);
   } else if (can_be_matched(op)) {
     posted_.restore(op);
   } else {

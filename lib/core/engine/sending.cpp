@@ -19,11 +19,11 @@ std::size_t largest_single_record(const fabric::link& link) noexcept {
 
 [[gnu::always_inline]] inline bool engine::begin(send_state& op, worker& here) noexcept {
   peer* const to = peers_[op.key.peer].get();
-  const std::size_t cost = credit_cost(op.size);
+  const std::ptrdiff_t cost = credit_for(op.size);
   if (to != nullptr && op.size < to->direct_limit && op.what == message_op::kind::send &&
-      cost <= to->credit) [[likely]] {
+      cost <= to->out.credit) [[likely]] {
     if (to->out.gather(eager_header(op), payload_of(op))) {
-      to->credit -= cost;
+      to->out.credit -= cost;
       await_departure(*to, op);
       here.want_flush();
       return false;
@@ -32,7 +32,7 @@ std::size_t largest_single_record(const fabric::link& link) noexcept {
       fabric::link& link = *to->out.link();
       const record_header header = eager_header(op);
       if (link.transmit(fabric::bytes_of(header), payload_of(op))) [[likely]] {
-        to->credit -= cost;
+        to->out.credit -= cost;
         if (link.have_left(link.frames_sent())) {
           op.finish();
           return true;
@@ -44,7 +44,7 @@ std::size_t largest_single_record(const fabric::link& link) noexcept {
     }
   }
   here_ = &here;
-  return queue_send(op);
+  return begin_in_line(op);
 }
 
 bool engine::begin_send(send_state& op) noexcept { return begin(op, *here_); }
@@ -58,19 +58,33 @@ bool send_state::start(waiter& notified, worker& here) noexcept {
 
 void send_state::cancel(worker& here) noexcept { engine::of(here).cancel(*this, here); }
 
-bool engine::queue_send(send_state& op) noexcept {
-  peer& to = contact(op.key.peer);
+bool engine::begin_in_line(send_state& op) noexcept {
+  switch (op.what) {
+    case message_op::kind::bsend:
+      return begin_buffered(op);
+    case message_op::kind::ready:
+      return begin_ready(op);
+    default:
+      return queue_send(contact(op.key.peer), op);
+  }
+}
+
+bool engine::queue_send(peer& to, send_state& op) noexcept {
   if (to.gone) {
     blame(op, to);
     op.finish();
     return true;
   }
   op.state = phase::queued;
+  to.out.end_run();
   const bool first_in_line = !to.has_output();
   to.backlog.push_back(op);
   to.direct_limit = 0;
   if (first_in_line && to.out.link() != nullptr) {
     drain_queues(to);
+  }
+  if (deadline_ && op.state != phase::departing) [[unlikely]] {
+    start_deadline(op);
   }
   serve_soon(to);
   here_->want_flush();
@@ -95,7 +109,7 @@ bool engine::take_back(send_state& op) noexcept {
 }
 
 void engine::queue_control(peer& to, const control_record& record, message_op* waiting) {
-  if (to.gone) {
+  if (to.gone && to.out.link() == nullptr) {
     return;
   }
   to.controls.push_back({record, waiting});
@@ -108,13 +122,19 @@ bool engine::serve(peer& to) noexcept {
   const std::uint32_t frames_before = to.out.link()->frames_sent();
   drain_queues(to);
   to.out.flush();
-  return finish_departed(to) || to.out.link()->frames_sent() != frames_before;
+  bool progressed = finish_departed(to) || to.out.link()->frames_sent() != frames_before;
+  if (to.bsends_may_wait || to.stalled_since || !to.awaiting_room.empty()) [[unlikely]] {
+    progressed |= to.bsends_may_wait && admit_waiting_bsends(to);
+    progressed |= relieve(to);
+  }
+  return progressed;
 }
 
 void engine::drain_queues(peer& to) noexcept {
   for (; !to.controls.empty(); to.controls.pop_front()) {
     const pending_control& next = to.controls.front();
     if (!to.out.add(next.record)) {
+      note_stall(to);
       return;
     }
     if (next.waiting != nullptr) {
@@ -123,11 +143,12 @@ void engine::drain_queues(peer& to) noexcept {
   }
   while (!to.backlog.empty()) {
     if (!emit(to, to.backlog.front())) {
+      note_stall(to);
       return;
     }
   }
   // New messages need not wait for the data of old ones, which have been matched already.
-  to.direct_limit = largest_single_record(*to.out.link()) + 1;
+  to.direct_limit = to.gone ? 0 : largest_single_record(*to.out.link()) + 1;
   while (!to.streams.empty() && stream(to, to.streams.front())) {
     to.streams.pop_front();
   }
@@ -136,37 +157,50 @@ void engine::drain_queues(peer& to) noexcept {
 bool engine::emit(peer& to, send_state& op) noexcept {
   const fabric::link& link = *to.out.link();
   if (op.what != message_op::kind::connect) {
-    if (op.what == message_op::kind::ssend || op.size > link.limits.eager ||
-        credit_cost(op.size) > to.credit) {
+    if (op.what == message_op::kind::ssend || op.size > link.limits.eager) {
       return announce(to, op);
     }
-    const bool whole = op.size <= largest_single_record(link);
-    if (!(whole ? to.out.add(eager_header(op), payload_of(op)) : emit_in_parts(to, op))) {
+    if (!can_afford(to, op)) {
+      note_stall(to);
+      return announce(to, op);
+    }
+    if (!emit_eagerly(to, op)) {
       return false;
     }
-    to.credit -= credit_cost(op.size);
   }
   unlink(op);
   await_departure(to, op);
   return true;
 }
 
-// All or nothing, so that a send is never half committed to a peer that is not polling.
-bool engine::emit_in_parts(peer& to, const send_state& op) noexcept {
-  struct opening {
-    record_header header;
-    std::uint64_t total_size;
-  };
-  fabric::link& link = *to.out.link();
-  const std::size_t part = link.limits.frame - sizeof(opening);
-  const std::size_t parts = (op.size + part - 1) / part;
-  to.out.flush();
-  if (!link.has_room(op.size + parts * sizeof(opening), parts)) {
+bool engine::can_afford(const peer& to, const send_state& op) const noexcept {
+  return op.what == message_op::kind::send ? to.out.credit >= credit_for(op.size)
+                                           : to.out.credit > -static_cast<std::ptrdiff_t>(window_);
+}
+
+/// Returns false for lack of room.
+bool engine::emit_eagerly(peer& to, const send_state& op) noexcept {
+  const bool whole = op.size <= largest_single_record(*to.out.link());
+  if (!(whole ? to.out.add(eager_header(op), payload_of(op)) : emit_in_parts(to, op))) {
     return false;
   }
-  const opening first{record_header::make(record_kind::eager_begin, sizeof(std::uint64_t) + part,
-                                          op.key.context, op.key.tag),
-                      op.size};
+  to.out.credit -= credit_for(op.size);
+  return true;
+}
+
+// All or nothing, so that a send is never half committed to a peer that is not polling.
+bool engine::emit_in_parts(peer& to, const send_state& op) noexcept {
+  fabric::link& link = *to.out.link();
+  const std::size_t part = part_size(link);
+  const std::size_t parts = parts_of(op.size, link);
+  to.out.flush();
+  if (!link.has_room(op.size + parts * sizeof(eager_opening), parts)) {
+    return false;
+  }
+  const eager_opening first{
+      record_header::make(record_kind::eager_begin, sizeof(std::uint64_t) + part, op.key.context,
+                          op.key.tag),
+      op.size};
   bool taken = link.transmit(fabric::bytes_of(first), payload_of(op).first(part));
   for (std::size_t offset = part; offset < op.size && taken; offset += part) {
     const bytes next = payload_of(op).subspan(offset, std::min(part, op.size - offset));

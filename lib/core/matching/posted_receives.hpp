@@ -49,8 +49,10 @@ class posted_receives {
       --queued_;
       return &queue_.pop_front();
     }
-    return search(message);
+    return empty() ? nullptr : search(message);
   }
+
+  [[nodiscard]] bool empty() const noexcept { return queued_ == 0 && index_.empty(); }
 
   /// All of them, oldest first.
   [[nodiscard]] std::vector<recv_state*> all() const;

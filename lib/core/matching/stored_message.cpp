@@ -26,6 +26,17 @@ void throw_size_mismatch(std::size_t bytes, std::size_t element_size) {
                           element_size));
 }
 
+void throw_bad_part(std::size_t bytes, std::size_t offset, std::size_t alignment) {
+  if (offset % alignment != 0) {
+    throw error(
+        errc::invalid_argument,
+        fmt::format("message::as: offset {} is not aligned to {} bytes", offset, alignment));
+  }
+  throw error(errc::out_of_range,
+              fmt::format("message::as: the part at offset {} goes past the message's {} bytes",
+                          offset, bytes));
+}
+
 }  // namespace detail
 
 std::span<const std::byte> message::bytes() const& noexcept {

@@ -25,6 +25,9 @@ struct alignas(block_alignment) stored_message : list_link {
   /// A bit for each combination of wildcards by which it can be looked up.
   unsigned indexed_by = 0;
   index_entries* entries = nullptr;
+  /// If it is a run: the size of each message, and how many bytes have been received.
+  std::uint32_t unit = 0;
+  std::uint32_t taken = 0;
 };
 
 }  // namespace cofab::detail

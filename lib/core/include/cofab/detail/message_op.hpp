@@ -10,6 +10,8 @@
 
 namespace cofab::detail {
 
+class shortcuts;
+
 /// What a message is matched by. In a receive it may hold wildcards.
 struct match_key {
   static constexpr std::uint32_t any_peer = ~std::uint32_t{0};
@@ -29,6 +31,10 @@ struct match_link : list_link {
     match_link* next_key;
     /// After a receive that was too short.
     std::size_t capacity;
+    /// In a receive or buffered send that has not been started. It may be null.
+    shortcuts* quick;
+    /// In a send that waits while there is a deadline: when it gives up, in nanoseconds.
+    std::int64_t expiry;
   };
   /// Its place in line among receives; for an operation that awaits departure, its frame count.
   std::uint64_t order;
@@ -56,7 +62,22 @@ struct message_op : match_link, operation_base {
     used,
   };
 
-  enum class kind : unsigned char { send, ssend, connect, extended, recv, recv_message };
+  enum class kind : unsigned char {
+    send,
+    ssend,
+    bsend,
+    buffered_copy,  // What the engine sends in place of a bsend.
+    connect,
+    ready,
+    flush,
+    extended,
+    recv,
+    recv_message,
+    probe,
+  };
+
+  /// What a receive or probe does if its message is not there.
+  enum class manner : unsigned char { receiving, probing, trying, missed };
 
   // The members that only a started operation uses are left unset.
   message_op(kind action, const comm_state& comm, destination other, std::uint64_t tag,
@@ -93,11 +114,13 @@ struct message_op : match_link, operation_base {
       data = other.data;
       size = other.size;
     }
+    quick = nullptr;
     home = other.home;
     where = other.where;
     rank = other.rank;
     what = other.what;
     mode = other.mode;
+    lookup = other.lookup;
     start_as = std::exchange(other.start_as, readiness::used);
     state = start_as == readiness::used ? phase::spent : phase::fresh;
     other.state = phase::spent;
@@ -132,6 +155,13 @@ struct message_op : match_link, operation_base {
 
   void finish_without_starting(const executor& running) noexcept;
 
+  /// Fails it in place of starting it.
+  void refuse(const char* mistake) noexcept {
+    start_as = readiness::used;
+    set_error(errc::invalid_argument, mistake);
+    finish();
+  }
+
   void set_error(errc code, const char* cause = nullptr) noexcept {
     error = code;
     reason = cause;
@@ -149,6 +179,7 @@ struct message_op : match_link, operation_base {
   errc error{};
   phase state = phase::fresh;
   readiness start_as = readiness::ready;
+  manner lookup = manner::receiving;
 
   waiter* parent;
   /// With an error: the rank to blame, and what became of it.

@@ -1,0 +1,242 @@
+// Buffered sends. One goes straight into a frame if it can, overdrawing its credit if need be, and
+// otherwise a copy takes its place in line. Overdraft and copies share a budget for each peer. With
+// that spent, it waits like a plain send, until it is matched or half the budget is free again.
+
+#include "core/engine/engine.hpp"
+
+#include <algorithm>
+
+namespace cofab::detail {
+namespace {
+
+constexpr unsigned misses_after_new_record = 4;
+
+}  // namespace
+
+/// A send that the engine owns. Its payload follows it in the same block.
+struct engine::buffered_copy : send_state, waiter {
+  explicit buffered_copy(const send_state& original) noexcept
+      : send_state(original.home, original.rank, original.where), waiter{&on_finished} {
+    what = kind::buffered_copy;
+    key = original.key;
+    data = reinterpret_cast<std::byte*>(this + 1);
+    size = original.size;
+    parent = this;
+    fabric::copy_bytes(data, {original.data, size});
+  }
+
+  static void on_finished(waiter& base, worker& here, const operation_base* failed) noexcept {
+    auto& self = static_cast<buffered_copy&>(base);
+    engine& host = engine::of(here);
+    peer& to = *host.peers_[self.key.peer];
+    if (failed != nullptr) {
+      to.buffered.note_lost(self.key.context);
+    }
+    if (to.bsends_may_wait) {
+      host.serve_soon(to);
+    }
+    destroy_copy(to, self);
+  }
+
+  [[nodiscard]] std::size_t footprint() const noexcept { return sizeof *this + size; }
+
+  buffer_ledger::copy entry{};
+};
+
+/// Null if there is no memory for it.
+send_state* engine::make_copy(peer& to, const send_state& original) noexcept try {
+  auto* made = new (allocate_block(sizeof(buffered_copy) + original.size)) buffered_copy(original);
+  made->entry = {{}, made, ++last_ticket_};
+  to.buffered.add(made->entry, made->footprint());
+  return made;
+} catch (const std::bad_alloc&) {
+  return nullptr;
+}
+
+void engine::destroy_copy(peer& to, send_state& op) noexcept {
+  auto& done = static_cast<buffered_copy&>(op);
+  const std::size_t footprint = done.footprint();
+  to.buffered.remove(done.entry, footprint);
+  done.~buffered_copy();
+  free_block(&done, footprint);
+}
+
+std::ptrdiff_t engine::budget_left(const peer& to) const noexcept {
+  return static_cast<std::ptrdiff_t>(window_ - to.buffered.held()) +
+         std::min<std::ptrdiff_t>(to.out.credit, 0);
+}
+
+bool engine::begin_buffered(send_state& op) noexcept {
+  peer& to = contact(op.key.peer);
+  here_->want_flush();
+  if (quick_.append(op)) {
+    return true;
+  }
+  bool accepted = frame_buffered(to, op);
+  if (!accepted && to.out.link() != nullptr && !to.stalled_since) {
+    // A loop that never suspends has not yet seen the room and credit that came back.
+    catch_up();
+    accepted = frame_buffered(to, op);
+  }
+  if (!accepted && !to.gone && budget_left(to) > 0) {
+    if (send_state* const copy = make_copy(to, op)) {
+      queue_send(to, *copy);
+      accepted = true;
+    }
+  }
+  if (!accepted) {
+    to.bsends_may_wait = true;
+    return queue_send(to, op);
+  }
+  quick_.misses_allowed = std::max(quick_.misses_allowed, misses_after_new_record);
+  op.finish();
+  return true;
+}
+
+/// Returns false unless the message is now in frames that need nothing from its buffer.
+bool engine::frame_buffered(peer& to, const send_state& op) noexcept {
+  const fabric::link* const link = to.out.link();
+  if (link == nullptr) {
+    return false;
+  }
+  to.out.end_run();
+  if (to.direct_limit == 0) {
+    drain_queues(to);
+    serve_soon(to);
+  }
+  if (to.direct_limit == 0 || op.size > link->limits.eager || op.size >= link->limits.borrowed ||
+      !can_afford(to, op) || !emit_eagerly(to, op)) {
+    return false;
+  }
+  if (op.size != 0 && op.size <= largest_in_run && to.out.gathering()) {
+    to.out.begin_run(op.key, op.size);
+  }
+  to.buffered.note_framed(op.key.context, to.out.mark(), *link);
+  serve_soon(to);
+  return true;
+}
+
+/// Completes waiting bsends, each by putting a copy in its place.
+bool engine::admit_waiting_bsends(peer& to) noexcept {
+  if (budget_left(to) < static_cast<std::ptrdiff_t>(window_ / 2)) {
+    return false;
+  }
+  bool any = false;
+  for (send_state* const op : uncommitted_sends(to)) {
+    if (op->what != message_op::kind::bsend) {
+      continue;
+    }
+    if (budget_left(to) <= 0) {
+      return any;
+    }
+    send_state* const copy = make_copy(to, *op);
+    if (copy == nullptr) {
+      continue;
+    }
+    copy->state = op->state;
+    if (op->state == phase::queued) {
+      link_before(*op, *copy);
+      unlink(*op);
+    } else {
+      copy->transfer = op->transfer;
+      to.outgoing[op->transfer].op = copy;
+    }
+    complete(*op);
+    any = true;
+  }
+  to.bsends_may_wait = false;
+  return any;
+}
+
+bool engine::begin(flush_op& op, worker& here) noexcept {
+  here_ = &here;
+  serve_peers();
+  op.order = ++last_ticket_;
+  op.awaited = std::max(op.rank, 0);
+  if (advance_flush(op)) {
+    op.finish();
+    return true;
+  }
+  op.state = phase::queued;
+  flushes_.push_back(op);
+  has_follow_up_ = true;
+  return false;
+}
+
+void engine::cancel(flush_op& op, worker& here) noexcept {
+  const visit inside(*this, here);
+  if (op.state == phase::queued) {
+    unlink(op);
+    op.set_error(errc::cancelled);
+    complete(op);
+  }
+}
+
+/// Returns true when it has nothing more to wait for, with its error set if messages were lost.
+bool engine::advance_flush(flush_op& op) noexcept {
+  const int first = std::max(op.rank, 0);
+  const int end = op.rank < 0 ? op.group->size : op.rank + 1;
+  const auto member_at = [&](int rank) {
+    return op.group->members[static_cast<std::size_t>(rank)];
+  };
+  for (; op.awaited != end; ++op.awaited, op.mark.reset()) {
+    const auto [id, context] = member_at(op.awaited);
+    peer* const to = peers_[id].get();
+    const fabric::link* const link = to != nullptr ? to->out.link() : nullptr;
+    if (link != nullptr && !op.mark) {
+      op.mark = to->buffered.mark_for(context, *link);
+    }
+    if ((link != nullptr && op.mark && !link->have_left(*op.mark)) ||
+        (to != nullptr && to->buffered.has_copy_before(op.order, context))) {
+      return false;
+    }
+  }
+  for (int rank = first; rank != end; ++rank) {
+    const auto [id, context] = member_at(rank);
+    peer* const to = peers_[id].get();
+    if (to != nullptr && to->gone && to->buffered.report_loss(context, op.order, last_ticket_)) {
+      op.set_error(to->gone->code, to->gone->reason.c_str());
+      op.culprit = rank;
+      break;
+    }
+  }
+  return true;
+}
+
+bool engine::advance_flushes() noexcept {
+  bool any = false;
+  for (flush_op* next = flushes_.first(); next != nullptr;) {
+    flush_op& op = *std::exchange(next, flushes_.after(*next));
+    if (advance_flush(op)) {
+      unlink(op);
+      complete(op);
+      any = true;
+    }
+  }
+  return any;
+}
+
+bool shortcuts::turn_is_long(const worker& here) noexcept {
+  constexpr std::chrono::microseconds longest_turn{100};
+  constexpr unsigned most_readings = 1024;
+  steps_ = steps_per_clock_reading;
+  const duration now = engine::of(here).now();
+  if (readings_++ == 0) {
+    first_reading_ = now;
+  }
+  if (now - first_reading_ < longest_turn && readings_ < most_readings) {
+    return false;
+  }
+  readings_ = 0;
+  return true;
+}
+
+}  // namespace cofab::detail
+
+bool cofab::flush_op::start(detail::waiter& notified, detail::worker& here) noexcept {
+  return !ready_to_start(notified, here) || detail::engine::of(here).start(*this, here);
+}
+
+void cofab::flush_op::cancel(detail::worker& here) noexcept {
+  detail::engine::of(here).cancel(*this, here);
+}
