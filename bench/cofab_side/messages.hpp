@@ -60,11 +60,18 @@ inline cofab::task<> stream(cofab::comm world, bench::trial& trial) {
   const std::size_t window = trial.work().window;
   std::uint32_t signal = 0;
   if (world.rank() == 0) {
+    const bool buffered = trial.work().buffered;
     std::vector<cofab::send_op> sends;
     sends.reserve(window);
     for (std::size_t left = trial.iterations(); left > 0; --left) {
       data.produce();
-      co_await send_window(world, data, window, sends);
+      if (buffered) {
+        for (std::size_t i = 0; i < window; ++i) {
+          co_await world.bsend(1, data_tag, data.out(i));
+        }
+      } else {
+        co_await send_window(world, data, window, sends);
+      }
       co_await world.recv(1, ack_tag, signal);
     }
   } else {
