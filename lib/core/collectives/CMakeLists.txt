@@ -1,4 +1,9 @@
 target_sources(cofab_core PRIVATE
   allgather.cpp
+  broadcast.cpp
+  bulk.cpp
   collective.cpp
-  collectives.cpp)
+  partition.cpp
+  reductions.cpp
+  routing.cpp
+  signature.cpp)

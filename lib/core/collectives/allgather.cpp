@@ -1,85 +1,126 @@
-#include "core/collectives/allgather.hpp"
+// allgather, and the collectives that make communicators with it.
 
-#include "core/matching/stored_message.hpp"
-#include "fabric/copy.hpp"
+#include "core/collectives/bulk.hpp"
+#include "core/engine/engine.hpp"
 
-#include <cofab/when_all.hpp>
+#include <cofab/comm.hpp>
 
-#include <fmt/core.h>
-
-#include <algorithm>
-
-namespace cofab::detail {
+namespace cofab {
+namespace detail {
 namespace {
 
-/// Up to this size, parts ride along in the first rounds, at the price of extra copies.
-constexpr std::size_t largest_riding_part = 2048;
-
-/// Opens each message of the first rounds. Who talks to whom there depends on no argument, so ranks
-/// that disagree still meet and notice.
-using agreement = std::uint64_t;
-constexpr unsigned kind_shift = 56;
-
-void check_agreement(collective& call, std::size_t other_rank, agreement ours, fabric::bytes heard,
-                     std::size_t expected_size) {
-  agreement theirs = 0;
-  fabric::copy_bytes(reinterpret_cast<std::byte*>(&theirs),
-                     heard.first(std::min(heard.size(), sizeof theirs)));
-  if (theirs != ours || heard.size() != expected_size) {
-    constexpr agreement size_mask = (agreement{1} << kind_shift) - 1;
-    call.refuse(fmt::format("rank {} started {} with {} bytes, but rank {} started {} with {}",
-                            call.rank(), name_of(call.kind()), ours & size_mask, other_rank,
-                            name_of(static_cast<collective_kind>(theirs >> kind_shift)),
-                            theirs & size_mask));
+class allgathering {
+ public:
+  allgathering(collective& call, const input& in, writable_bytes out, const layout& out_layout)
+      : call_(call),
+        in_(in.bytes),
+        out_(out),
+        parts_(out_layout.divide(call, "output", out.size())) {
+    call.check_size("input", in_.size(), parts_.size(call.rank()));
+    if (rides(out.size(), call.size())) {
+      known_ = make_scratch(out.size());
+      fabric::copy_bytes(parts_.of(known_->payload(), call.rank()).data(), in_);
+    }
   }
-}
 
-/// Each rank passes the parts on to the next, so every link carries each part once.
-task<> pass_round_the_ring(const collective& call, std::span<std::byte> out, std::size_t part) {
-  const std::size_t ranks = call.size();
-  const auto part_of = [&](std::size_t rank) { return out.subspan(rank % ranks * part, part); };
-  for (std::size_t owner = call.rank() + ranks; owner > call.rank() + 1; --owner) {
-    co_await when_all(call.recv(call.rank() + ranks - 1, part_of(owner - 1)),
-                      call.send(call.rank() + 1, part_of(owner)));
+  [[nodiscard]] bytes load_for(const meeting& step) const noexcept {
+    return known_ ? parts_.of(known_->payload(), step.ours) : bytes();
   }
+
+  void absorb(const meeting& step, const stored_message_ptr& heard) noexcept {
+    if (known_) {
+      fabric::copy_bytes(parts_.of(known_->payload(), step.theirs).data(), load_of(*heard));
+    }
+  }
+
+  bool finish() noexcept {
+    if (known_) {
+      fabric::copy_bytes(out_.data(), known_->payload());
+    } else {
+      move_bytes(parts_.of(out_, call_.rank()), in_);
+    }
+    return known_ != nullptr;
+  }
+
+  task<> move_bulk() { return pass_round_the_ring(call_, out_, parts_); }
+
+ private:
+  collective& call_;
+  bytes in_;
+  writable_bytes out_;
+  partition parts_;
+  /// Only if the parts ride.
+  stored_message_ptr known_;
+};
+
+/// What each rank tells the others when communicators are made.
+struct application {
+  std::uint32_t joins;
+  int color;
+  int key;
+  std::uint32_t context;
+};
+
+/// Gathers the applications. Ours gets its context here, where a failure reaches the others.
+class applying : public allgathering {
+ public:
+  applying(collective& call, application& ours, std::span<application> all)
+      : allgathering(call, with_context(ours), std::as_writable_bytes(all), {{}, sizeof ours}) {}
+
+ private:
+  static input with_context(application& ours) {
+    ours.context = engine::of(*current_worker()).new_context();
+    return input::from(ours);
+  }
+};
+
+task<comm> make_communicator(comm_ptr parent, collective_kind kind, std::optional<int> color,
+                             int key, std::source_location where) {
+  const application ours{color ? 1U : 0U, color.value_or(0), key, 0};
+  std::vector<application> all(parent->members.size());
+  co_await perform<applying>(parent, sign(kind), where, ours, std::span(all));
+  if (!color) {
+    co_return comm();
+  }
+
+  std::vector<std::pair<int, std::size_t>> keys_and_ranks;
+  for (std::size_t rank = 0; rank < all.size(); ++rank) {
+    if (all[rank].joins != 0 && all[rank].color == *color) {
+      keys_and_ranks.emplace_back(all[rank].key, rank);
+    }
+  }
+  std::ranges::sort(keys_and_ranks);
+  std::vector<member> members;
+  int own_rank = 0;
+  for (const auto& [their_key, rank] : keys_and_ranks) {
+    if (std::cmp_equal(rank, parent->rank)) {
+      own_rank = static_cast<int>(members.size());
+    }
+    members.push_back({parent->members[rank].peer, all[rank].context});
+  }
+  co_return comm(parent->derive(own_rank, std::move(members)));
 }
 
 }  // namespace
+}  // namespace detail
 
-// Bruck's pattern: after the round at distance d, a rank has heard from the 2d ranks that follow
-// it.
-task<> gather_from_all(collective& call, std::span<const std::byte> in, std::span<std::byte> out) {
-  const std::size_t ranks = call.size();
-  if (out.size() != in.size() * ranks) {
-    call.refuse(fmt::format("{} ranks give {} bytes each, but the output has {}", ranks, in.size(),
-                            out.size()));
-  }
-  const agreement ours = static_cast<agreement>(call.kind()) << kind_shift | in.size();
-  const std::size_t riding = in.size() <= largest_riding_part ? in.size() : 0;
-  const stored_message_ptr scratch = stored_message::make({}, sizeof ours + riding * ranks);
-  const std::span<std::byte> parts = scratch->payload().subspan(sizeof ours);
-  std::memcpy(scratch->payload().data(), &ours, sizeof ours);
-  fabric::copy_bytes(parts.data(), in.first(riding));
-
-  for (std::size_t distance = 1; distance < ranks; distance *= 2) {
-    const std::size_t length = sizeof ours + std::min(distance, ranks - distance) * riding;
-    const std::size_t from = (call.rank() + distance) % ranks;
-    const auto exchanged = co_await when_all(
-        call.send(call.rank() + ranks - distance, scratch->payload().first(length)),
-        call.recv(from));
-    const fabric::bytes heard = std::get<1>(exchanged).bytes();
-    check_agreement(call, from, ours, heard, length);
-    fabric::copy_bytes(parts.data() + distance * riding, heard.subspan(sizeof ours));
-  }
-
-  if (riding == in.size()) {
-    const std::size_t from_us_on = (ranks - call.rank()) * riding;
-    fabric::copy_bytes(out.data() + call.rank() * riding, parts.first(from_us_on));
-    fabric::copy_bytes(out.data(), parts.subspan(from_us_on));
-  } else {
-    std::memmove(out.data() + call.rank() * in.size(), in.data(), in.size());
-    co_await pass_round_the_ring(call, out, in.size());
-  }
+task<> collectives::allgather_bytes(input in, output out, const any_counts& counts,
+                                    element_type type, location where) const {
+  detail::layout parts(counts, in.bytes.size());
+  const auto kind =
+      counts ? detail::collective_kind::counted_allgather : detail::collective_kind::allgather;
+  const detail::signature ours = sign(kind, parts.digest(), type);
+  return detail::perform<detail::allgathering>(state_, ours, where, std::move(in), out,
+                                               std::move(parts));
 }
 
-}  // namespace cofab::detail
+task<comm> collectives::dup(location where) const {
+  return detail::make_communicator(state_, detail::collective_kind::dup, 0, 0, where).in_order();
+}
+
+task<comm> collectives::split(std::optional<int> color, int key, location where) const {
+  return detail::make_communicator(state_, detail::collective_kind::split, color, key, where)
+      .in_order();
+}
+
+}  // namespace cofab

@@ -16,7 +16,13 @@ std::string_view fate_for(errc code) noexcept {
     case errc::peer_failed:
       return "has failed";
     case errc::invalid_argument:
-      return "found that the ranks disagree on the collective or its size";
+      return "found that its arguments are wrong, or differ from another rank's";
+    case errc::epoch_aborted:
+      return "has aborted its epoch";
+    case errc::limit_exceeded:
+      return "ran out of memory or communicators";
+    case errc::exception:
+      return "got an exception from the operator";
     default:
       return "cannot take part";
   }
@@ -24,52 +30,27 @@ std::string_view fate_for(errc code) noexcept {
 
 }  // namespace
 
-std::string_view name_of(collective_kind kind) noexcept {
-  switch (kind) {
-    case collective_kind::barrier:
-      return "barrier";
-    case collective_kind::allgather:
-      return "allgather";
-    case collective_kind::dup:
-      return "dup";
+bytes collective::with_signature(bytes load) {
+  std::byte* const start = stage(load.size()).data();
+  if (load.data() != start) {
+    fabric::copy_bytes(start, load);
   }
-  return "an unknown collective";
+  std::memcpy(start + load.size(), &ours_, sizeof ours_);
+  return {start, load.size() + sizeof ours_};
 }
 
-collective::collective(std::shared_ptr<comm_state> comm, collective_kind kind,
-                       std::source_location where)
-    : comm_(std::move(comm)), kind_(kind), where_(where), sequence_(comm_->collectives_started++) {
-  if (comm_->home != &current_worker()->owner()) {
-    throw error(
-        errc::invalid_argument,
-        fmt::format("{}: the communicator is empty, or belongs to another runtime", name_of(kind)));
+task<> collective::confirm() const {
+  const opening plan(rank(), size());
+  for (std::size_t index = 0; index < plan.steps(); ++index) {
+    const meeting step = plan[index];
+    co_await exchange(step.to(), {}, step.from(), {});
   }
 }
 
-collective_send collective::send(std::size_t to, std::span<const std::byte> data) const noexcept {
-  return {send_op(message_op::kind::send, *comm_, static_cast<int>(to % size()), sequence_,
-                  internal_context, {data, nullptr}, where_),
-          comm_->context | internal_context};
-}
-
-recv_op collective::recv(std::size_t from, std::span<std::byte> data) const noexcept {
-  return {message_op::kind::recv,
-          comm_,
-          static_cast<int>(from % size()),
-          sequence_,
-          internal_context,
-          data,
-          where_};
-}
-
-recv_message_op collective::recv(std::size_t from) const noexcept {
-  return {message_op::kind::recv_message,
-          comm_,
-          static_cast<int>(from % size()),
-          sequence_,
-          internal_context,
-          {},
-          where_};
+void collective::throw_foreign() const {
+  throw error(
+      errc::invalid_argument,
+      fmt::format("{}: the communicator is empty, or belongs to another runtime", name_of(ours_)));
 }
 
 void collective::refuse(std::string mistake) {
@@ -77,22 +58,52 @@ void collective::refuse(std::string mistake) {
   throw error(errc::invalid_argument, mistake_, comm_->rank);
 }
 
+void collective::refuse_signature(std::size_t other_rank, signature theirs) {
+  const std::string our_call = describe(ours_);
+  const std::string their_call = describe(theirs);
+  refuse(our_call == their_call
+             ? fmt::format("ranks {} and {} give different counts", rank(), other_rank)
+             : fmt::format("rank {} started {}, but rank {} started {}", rank(), our_call,
+                           other_rank, their_call));
+}
+
+void collective::refuse_root(int root) {
+  refuse(
+      fmt::format("the root is {}, but a communicator of size {} has no such rank", root, size()));
+}
+
+void collective::refuse_size(const char* buffer, std::size_t given, std::size_t needed) {
+  refuse(fmt::format("the {} of rank {} has {} bytes, but must have {}", buffer, rank(), given,
+                     needed));
+}
+
 void collective::abandon() const {
+  worker& here = *current_worker();
+  const auto tell_others = [&](abandonment why) {
+    return engine::of(here).abandon(*comm_, sequence_.value, why, here);
+  };
+  if (in_operator_) {
+    tell_others({errc::exception, comm_->rank});
+    throw;
+  }
   abandonment why{errc::limit_exceeded, comm_->rank};
   try {
     throw;
   } catch (const error& cause) {
     why.code = static_cast<errc>(cause.code().value());
-    why.culprit = why.code == errc::cancelled ? comm_->rank : cause.peer();
+    if (why.code != errc::cancelled && cause.peer() >= 0) {
+      why.culprit = cause.peer();
+    }
   } catch (const std::bad_alloc&) {
     why.code = errc::limit_exceeded;
   }
-  worker& here = *current_worker();
-  why = engine::of(here).abandon(*comm_, sequence_.value, why, here);
+  why = tell_others(why);
+  if (!mistake_.empty()) {
+    throw error(errc::invalid_argument, fmt::format("{}: {}", name_of(ours_), mistake_),
+                comm_->rank);
+  }
   throw error(why.code,
-              mistake_.empty()
-                  ? fmt::format("{}: rank {} {}", name_of(kind_), why.culprit, fate_for(why.code))
-                  : fmt::format("{}: {}", name_of(kind_), mistake_),
+              fmt::format("{}: rank {} {}", name_of(ours_), why.culprit, fate_for(why.code)),
               why.culprit);
 }
 

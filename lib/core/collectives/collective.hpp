@@ -1,43 +1,212 @@
 #pragma once
 
-#include "core/engine/collective_send.hpp"
+#include "core/collectives/exchange.hpp"
+#include "core/collectives/opening.hpp"
+#include "core/collectives/signature.hpp"
+#include "core/matching/stored_message.hpp"
+#include "fabric/copy.hpp"
 
 #include <cofab/task.hpp>
 
 namespace cofab::detail {
 
-enum class collective_kind : std::uint64_t { barrier = 1, allgather, dup };
+using fabric::bytes;
+using writable_bytes = std::span<std::byte>;
+using comm_ptr = std::shared_ptr<comm_state>;
 
-/// One rank's part in one collective: its messages, and what its failure means for the others.
+/// Aligned memory of the library's own.
+inline stored_message_ptr make_scratch(std::size_t size) { return stored_message::make({}, size); }
+
+/// What a message of the opening holds apart from the signature at its end, if it has one.
+inline writable_bytes load_of(stored_message& heard) noexcept {
+  return heard.payload().first(heard.size < sizeof(signature) ? heard.size
+                                                              : heard.size - sizeof(signature));
+}
+
+/// One rank's part in one collective: its messages, its agreement with the others, and what its
+/// failure means for them.
+///
+/// Each message of the opening ends with the sender's signature. A message too short to hold one
+/// says "the same as in the last collective, on which we all agreed". That keeps a repeated barrier
+/// or 8-byte reduction small enough for the fastest path between two processes.
 class collective {
  public:
-  /// Takes the next place in the communicator's order.
-  collective(std::shared_ptr<comm_state> comm, collective_kind kind, std::source_location where);
+  /// Takes the next place in the communicator's order. `comm` is borrowed.
+  collective(const comm_ptr& comm, signature ours, std::source_location where)
+      : comm_(comm), ours_(ours), where_(where) {
+    const worker& here = *current_worker();
+    if (comm->home != &here.owner()) [[unlikely]] {
+      throw_foreign();
+    }
+    if (here.threaded()) [[unlikely]] {
+      const spin_guard guard(comm->start_lock);
+      take_place(comm->collectives_started++);
+    } else {
+      take_place(comm->collectives_started.load(relaxed));
+      comm->collectives_started.store(sequence_.value + 1, relaxed);
+    }
+  }
 
   [[nodiscard]] std::size_t rank() const noexcept { return static_cast<std::size_t>(comm_->rank); }
   [[nodiscard]] std::size_t size() const noexcept { return static_cast<std::size_t>(comm_->size); }
-  [[nodiscard]] collective_kind kind() const noexcept { return kind_; }
 
-  // Ranks count modulo the size.
-  [[nodiscard]] collective_send send(std::size_t to,
-                                     std::span<const std::byte> data) const noexcept;
-  [[nodiscard]] recv_op recv(std::size_t from, std::span<std::byte> data) const noexcept;
-  [[nodiscard]] recv_message_op recv(std::size_t from) const noexcept;
+  /// The rank `distance` after this one, round the ring.
+  [[nodiscard]] std::size_t after(std::size_t distance) const noexcept {
+    return (rank() + distance) % size();
+  }
+
+  [[nodiscard]] std::size_t before(std::size_t distance) const noexcept {
+    return after(size() - distance);
+  }
+
+  // The opening.
+
+  /// Room in which to build the next load, which spares `meet` a copy.
+  writable_bytes stage(std::size_t size) {
+    if (!staged_ || staged_->size < size + sizeof ours_) {
+      staged_ = make_scratch(size + sizeof ours_);
+    }
+    return staged_->payload().first(size);
+  }
+
+  /// Yields what the partner sent, which must pass `check`.
+  exchange_op<recv_message_op> meet(const meeting& step, bytes load) {
+    const bytes sent = goes_unsigned_ && load.size() < sizeof ours_ ? load : with_signature(load);
+    return {comm_, sequence_, step.to(), sent, step.from(), {}, where_};
+  }
+
+  void check(const meeting& step, stored_message& heard) {
+    signature theirs = previous_;
+    if (heard.size >= sizeof theirs) {
+      std::memcpy(&theirs, heard.payload().last(sizeof theirs).data(), sizeof theirs);
+    }
+    if (theirs != ours_) [[unlikely]] {
+      refuse_signature(step.partner, theirs);
+    }
+  }
+
+  void note_agreement() noexcept { comm_->collectives_agreed.store(sequence_.value + 1, relaxed); }
+
+  // What follows it.
+
+  /// Either rank may be `no_peer`.
+  exchange_op<recv_op> exchange(destination to, bytes sent, destination from,
+                                writable_bytes received) const noexcept {
+    return {comm_, sequence_, to, sent, from, received, where_};
+  }
+
+  exchange_op<recv_op> exchange(std::size_t to, bytes sent, std::size_t from,
+                                writable_bytes received) const noexcept {
+    return exchange(only_if(true, to), sent, only_if(true, from), received);
+  }
+
+  /// Completes once every rank has come this far.
+  task<> confirm() const;
+
+  void combine(const combiner& op, bytes left, bytes right, writable_bytes result) {
+    in_operator_ = true;
+    op.apply(op.state, left.data(), right.data(), result);
+    in_operator_ = false;
+  }
+
+  // Failures.
 
   /// Fails this collective for a mistake that this rank has noticed.
   [[noreturn]] void refuse(std::string mistake);
+
+  std::size_t checked_root(int root) {
+    if (root < 0 || root >= comm_->size) [[unlikely]] {
+      refuse_root(root);
+    }
+    return static_cast<std::size_t>(root);
+  }
+
+  /// `buffer` is "input" or "output".
+  void check_size(const char* buffer, std::size_t given, std::size_t needed) {
+    if (given != needed) [[unlikely]] {
+      refuse_size(buffer, given, needed);
+    }
+  }
 
   /// Call this in a `catch`. It tells the other ranks, and throws the collective's error.
   [[noreturn]] void abandon() const;
 
  private:
-  std::shared_ptr<comm_state> comm_;
-  collective_kind kind_;
+  static constexpr auto relaxed = std::memory_order_relaxed;
+
+  void take_place(std::uint64_t place) noexcept {
+    sequence_.value = place;
+    previous_ = std::exchange(comm_->last_signature, ours_);
+    goes_unsigned_ = previous_ == ours_ && comm_->collectives_agreed.load(relaxed) == place;
+  }
+
+  bytes with_signature(bytes load);
+
+  [[noreturn]] void throw_foreign() const;
+  [[noreturn]] void refuse_signature(std::size_t other_rank, signature theirs);
+  [[noreturn]] void refuse_root(int root);
+  [[noreturn]] void refuse_size(const char* buffer, std::size_t given, std::size_t needed);
+
+  const comm_ptr& comm_;
+  signature ours_;
+  signature previous_;
   std::source_location where_;
   tag sequence_;
+  bool goes_unsigned_ = false;
+  bool in_operator_ = false;
+  stored_message_ptr staged_;
   std::string mistake_;
 };
 
-std::string_view name_of(collective_kind kind) noexcept;
+/// What one kind of collective does within the frame that `perform` gives to all. Small data rides
+/// along in the opening, and large data moves afterwards.
+///
+/// - Its constructor takes the `collective` and the arguments, and checks them.
+/// - `load_for` gives what to tell a partner, and `absorb` takes what that one told.
+/// - `finish` is the first to write an output. It returns false if `move_bulk` has work left.
+template <class T>
+concept algorithm = requires(T steps, const meeting& step, stored_message_ptr heard) {
+  { steps.load_for(step) } -> std::convertible_to<bytes>;
+  steps.absorb(step, std::move(heard));
+  { steps.finish() } -> std::same_as<bool>;
+};
+
+template <algorithm Algorithm, class... Arguments>
+task<> run_collective(comm_ptr comm, signature ours, std::source_location where,
+                      Arguments... arguments) {
+  collective call(comm, ours, where);
+  try {
+    Algorithm steps(call, arguments...);
+    const opening plan(call.rank(), call.size());
+    for (std::size_t index = 0; index < plan.steps(); ++index) {
+      const meeting step = plan[index];
+      const bytes load = step.sends() ? bytes(steps.load_for(step)) : bytes();
+      stored_message_ptr heard = co_await call.meet(step, load);
+      if (step.receives()) {
+        call.check(step, *heard);
+        steps.absorb(step, std::move(heard));
+      }
+    }
+    call.note_agreement();
+    if (!steps.finish()) {
+      if constexpr (requires { steps.move_bulk(); }) {
+        co_await steps.move_bulk();
+      }
+    }
+    if (may_throw(ours)) {
+      co_await call.confirm();
+    }
+  } catch (...) {
+    call.abandon();
+  }
+}
+
+/// The task keeps the arguments, and lends them to the algorithm.
+template <algorithm Algorithm, class... Arguments>
+task<> perform(const comm_ptr& comm, signature ours, std::source_location where,
+               Arguments&&... arguments) {
+  return run_collective<Algorithm>(comm, ours, where, std::forward<Arguments>(arguments)...)
+      .in_order();
+}
 
 }  // namespace cofab::detail

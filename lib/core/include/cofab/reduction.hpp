@@ -34,7 +34,7 @@ struct reduction {
 
   template <class T>
     requires(Code < bit_and || Code == replace || std::integral<T>)
-  constexpr T operator()(const T& left, const T& right) const {
+  constexpr T operator()(const T& left, const T& right) const noexcept(std::is_scalar_v<T>) {
     using wide = typename wrapping<T>::type;
     if constexpr (Code == sum) {
       return static_cast<T>(static_cast<wide>(left) + static_cast<wide>(right));

@@ -20,6 +20,9 @@ class comm_handle {
   [[nodiscard]] int rank() const noexcept { return state_->rank; }
   [[nodiscard]] int size() const noexcept { return state_->size; }
 
+  /// False for an empty handle.
+  explicit operator bool() const noexcept { return size() != 0; }
+
   bool operator==(const comm_handle&) const = default;
 
   /// For the library's use.

@@ -1,0 +1,51 @@
+#pragma once
+
+#include "core/collectives/partition.hpp"
+
+/// Ways to move data that is too large to ride along in the opening.
+namespace cofab::detail {
+
+/// Whether a buffer that every rank needs is sooner there by riding, which sends all of it in each
+/// of a few steps, than in one step for each rank.
+constexpr bool rides(std::size_t size, std::size_t ranks) noexcept {
+  return size <= std::max<std::size_t>(16'000, ranks * 4096);
+}
+
+/// Long buffers move in pieces of at most this size, which stay in the cache between steps.
+inline constexpr std::size_t largest_piece = 128 << 10;
+
+/// One of `ranks` pieces of `size` bytes, or less if that would be too large. It is never 0.
+constexpr std::size_t piece_size(std::size_t size, std::size_t ranks,
+                                 std::size_t element_size = 1) noexcept {
+  const std::size_t elements =
+      std::min((size / element_size + ranks - 1) / ranks, largest_piece / element_size);
+  return std::max<std::size_t>(elements, 1) * element_size;
+}
+
+inline bool overlap(bytes left, bytes right) noexcept {
+  const std::less<> less;
+  return !left.empty() && !right.empty() && less(left.data(), right.data() + right.size()) &&
+         less(right.data(), left.data() + left.size());
+}
+
+/// `memmove` that allows null with no bytes.
+inline void move_bytes(writable_bytes to, bytes from) noexcept {
+  if (!overlap(to, from)) {
+    fabric::copy_bytes(to.data(), from);
+  } else if (to.data() != from.data()) {
+    std::memmove(to.data(), from.data(), from.size());
+  }
+}
+
+/// Points `data` to a copy, and returns the owner of that.
+stored_message_ptr set_aside(bytes& data);
+
+/// Each rank has its own part of `data` and gets all others. Every link carries each part once.
+task<> pass_round_the_ring(const collective& call, writable_bytes data, partition parts);
+
+/// Sends each other rank its part of `in` and receives its part of `out`, all at once. Parts of up
+/// to `skipped` bytes are left out.
+task<> deliver_directly(const collective& call, bytes in, partition in_parts, writable_bytes out,
+                        partition out_parts, std::size_t skipped = 0);
+
+}  // namespace cofab::detail
