@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <optional>
 
+#include "cofab_side/collectives.hpp"
 #include "cofab_side/messages.hpp"
 #include "cofab_side/tasks.hpp"
 #include "cofab_side/under_asio.hpp"
@@ -17,10 +18,11 @@ void sample(cofab::runtime& rt, bench::trial& trial) {
   switch (family_of(trial.work().kind)) {
     case family::messages:
       return sample_messages(rt, trial);
+    case family::collectives:
+      return sample_collectives(rt, trial);
     case family::tasks:
       return sample_tasks(rt, trial);
     case family::windows:
-    case family::collectives:
     case family::startup:
       throw unsupported(trial.work());
   }
