@@ -41,11 +41,23 @@ class extension {
   peer& contact(peer_id id) noexcept { return host_.contact(id); }
   void complete(message_op& op) noexcept { host_.complete(op); }
 
-  /// Has the outbox flushed at the end of the turn.
-  void send_soon(peer& to) noexcept {
-    host_.serve_soon(to);
-    here().want_flush();
+  void drop(peer& offender) noexcept { host_.drop(offender); }
+
+  /// Adds a record to what leaves at the end of the turn, or returns false for lack of a link or of
+  /// room. `payload` is borrowed as by `outbox::add`.
+  bool send(peer& to, record_header header, bytes payload) noexcept {
+    if (to.out.link() == nullptr || host_.leaving_ || !to.out.add(header, payload)) {
+      return false;
+    }
+    send_soon(to);
+    return true;
   }
+
+  /// Queues a record, which the engine sends when it can.
+  void send_control(peer& to, const control_record& record) { host_.queue_control(to, record); }
+
+  /// Does now what the end of the turn would. Not while hearing news.
+  void send_now() noexcept { host_.serve_peers(); }
 
   /// Completes `op` once all that is in the outbox has left.
   void complete_on_departure(peer& to, message_op& op) noexcept {
@@ -90,6 +102,11 @@ class extension {
   }
 
  private:
+  void send_soon(peer& to) noexcept {
+    host_.serve_soon(to);
+    here().want_flush();
+  }
+
   engine& host_;
 };
 

@@ -14,3 +14,4 @@
 #include <cofab/task.hpp>
 #include <cofab/when_all.hpp>
 #include <cofab/when_any.hpp>
+#include <cofab/window.hpp>

@@ -1,0 +1,454 @@
+// What a route does for this rank's accesses to the member.
+
+#include "rma/atomics.hpp"
+#include "rma/window_service.hpp"
+
+namespace cofab::detail {
+namespace {
+
+using verb = window_op::verb;
+
+/// With several workers, a larger copy is made outside the engine, where it holds up nobody.
+constexpr std::size_t largest_copy_inside = 16 << 10;
+
+/// A member that keeps up must not hold us for the whole of a huge put.
+constexpr std::size_t bytes_per_call = 1 << 20;
+constexpr std::size_t most_transfers = 64;
+
+/// Fewer bytes than any link takes in a frame.
+constexpr std::size_t least_frame = 1024;
+
+bool writes_only(const access_op& op) noexcept {
+  return op.action == verb::put || op.action == verb::accumulate;
+}
+
+mishap exposure_aborted(int rank) noexcept {
+  return {errc::epoch_aborted, rank, "has aborted its exposure epoch"};
+}
+
+}  // namespace
+
+route::verdict route::permission(std::uint64_t epoch) const noexcept {
+  if (epoch == 0) {
+    return verdict::accepted;
+  }
+  if (heard(signal::posted) < epoch) {
+    return verdict::pending;
+  }
+  return heard(signal::withdrawn) >= epoch ? verdict::refused : verdict::accepted;
+}
+
+std::byte* route::open_memory(bool awaits_post) const noexcept {
+  const bool open = mapped() && !lost_ && requests_.empty() &&
+                    permission(awaits_post ? accesses_ : 0) == verdict::accepted;
+  return open ? memory_->elements().data() : nullptr;
+}
+
+// The queue.
+
+void route::push(const request& next) noexcept {
+  if (lost_) {
+    return;
+  }
+  if (!requests_.empty() || !perform(next)) {
+    requests_.push_back(next);
+  }
+  window_.attend_to(*this);
+}
+
+bool route::work() noexcept {
+  const std::uint64_t before = requests_done_;
+  for (; !requests_.empty() && perform(requests_.front()); requests_.pop_front()) {
+    ++requests_done_;
+  }
+  return requests_done_ != before;
+}
+
+/// Returns true once the request has taken effect.
+bool route::perform(const request& next) noexcept {
+  switch (next.what) {
+    case request::nothing:
+      return true;
+    case request::access:
+    case request::sole_access:
+      return perform_access(next);
+    case request::complete:
+      return drained() && perform_complete(next.number);
+    case request::abandon:
+      if (transfers_ == 0 && mapped()) {
+        store_signal(signal::abandoned, next.number);
+      }
+      return transfers_ == 0 && (mapped() || emit(window_record::abandoned, next.number));
+    case request::lock_shared:
+    case request::lock_exclusive: {
+      const bool shared = next.what == request::lock_shared;
+      if (!mapped()) {
+        return emit(shared ? window_record::lock_shared : window_record::lock_exclusive,
+                    next.number);
+      }
+      agent().request(next.number, shared ? lock_mode::shared : lock_mode::exclusive);
+      return true;
+    }
+    case request::unlock:
+      if (!drained() || (!mapped() && !emit(window_record::unlock, next.number))) {
+        return false;
+      }
+      mapped() ? agent().release(next.number) : note_debt();
+      return true;
+    case request::finish:
+    case request::confirm:
+      return perform_flush(next);
+  }
+  return true;
+}
+
+void route::fail_requests(const mishap& why) noexcept {
+  for (; !requests_.empty(); requests_.pop_front()) {
+    if (access_op* const op = requests_.front().op) {
+      fail(*op, why);
+    }
+  }
+  for (; !questions_.empty(); questions_.pop_front()) {
+    if (access_op* const op = questions_.front().op) {
+      fail(*op, why);
+    }
+  }
+}
+
+// Closing an access epoch.
+
+bool route::perform_complete(std::uint64_t epoch) noexcept {
+  // It goes before the post has come, so that an exchange takes one frame each way.
+  if (!mapped() && last_complete_sent_ != epoch) {
+    if (!begin_epoch(epoch) || !emit(window_record::completed, epoch)) {
+      return false;
+    }
+    last_complete_sent_ = epoch;
+    note_debt();
+  }
+  const verdict post = permission(epoch);
+  if (post == verdict::refused) {
+    last_refused_ = epoch;
+  } else if (post == verdict::accepted) {
+    last_accepted_ = epoch;
+    // Whatever lets us access the member again comes after its `wait`.
+    writes_confirmed_ = writes_;
+    if (mapped()) {
+      store_signal(signal::completed, epoch);
+    }
+  }
+  return post != verdict::pending;
+}
+
+route::verdict route::complete_verdict() noexcept {
+  if (last_accepted_ == accesses_) {
+    return has_no_debt() ? verdict::accepted : verdict::pending;
+  }
+  return last_refused_ == accesses_ || lost_ ? verdict::refused : verdict::pending;
+}
+
+mishap route::refusal_of_complete() const noexcept {
+  return lost_ && last_refused_ != accesses_ ? *lost_ : exposure_aborted(rank_);
+}
+
+void route::abandon() noexcept {
+  if (last_accepted_ == accesses_) {
+    return;
+  }
+  for (request& each : requests_) {
+    const bool unbegun = each.op != nullptr && each.op->progress.issued == 0;
+    if (each.number == accesses_ && (unbegun || each.what == request::complete)) {
+      if (access_op* const op = std::exchange(each, {request::nothing, 0}).op) {
+        fail(*op, {errc::epoch_aborted, window_.rank(), "has aborted its access epoch"});
+      }
+    }
+  }
+  work();
+  push({request::abandon, accesses_});
+}
+
+// Flushing.
+
+void route::flush(std::uint64_t ticket, bool confirm) noexcept {
+  flush_asked_ = ticket;
+  push({confirm ? request::confirm : request::finish, ticket});
+}
+
+bool route::perform_flush(const request& next) noexcept {
+  if (transfers_ != 0) {
+    return false;
+  }
+  if (next.what == request::confirm && (writes_ != writes_confirmed_ || !questions_.empty())) {
+    return ask_for_confirmation(next.number);
+  }
+  if (questions_.empty()) {
+    flush_done_ = next.number;
+  }
+  return questions_.empty();
+}
+
+route::verdict route::flush_verdict(std::uint64_t ticket) noexcept {
+  if (flush_done_ >= ticket || flush_asked_ < ticket) {
+    return has_no_debt() ? verdict::accepted : verdict::pending;
+  }
+  if (lost_ && loss_told_until_ == 0U) {
+    loss_told_until_ = window_.last_ticket();
+  }
+  return lost_ ? verdict::refused : verdict::pending;
+}
+
+bool route::settled() const noexcept {
+  if (lost_) {
+    return !loss_told_until_ || (*loss_told_until_ != 0 && !window_.flushes(*loss_told_until_));
+  }
+  return requests_.empty() && drained() && writes_ == writes_confirmed_ && !debt_;
+}
+
+// Puts, gets and atomics.
+
+void route::submit(access_op& op, bool awaits_post, bool sole) noexcept {
+  access_progress& progress = op.progress;
+  progress.whole = &op;
+  progress.way = this;
+  progress.position = requests_done_ + requests_.size();
+  progress.issued = progress.transfers = 0;
+  progress.holds = 1;
+  progress.lent_buffer = progress.frames_only = false;
+  op.state = message_op::phase::queued;
+  push({sole ? request::sole_access : request::access, awaits_post ? accesses_ : 0, &op});
+}
+
+void route::cancel(access_op& op) noexcept {
+  requests_[op.progress.position - requests_done_] = {request::nothing, 0};
+  fail(op, {errc::cancelled, rank_, nullptr});
+  work();
+}
+
+bool route::perform_access(const request& next) noexcept {
+  access_op& op = *next.op;
+  if (op.state == message_op::phase::queued) {
+    const verdict post = permission(next.number);
+    if (post == verdict::refused) {
+      fail(op, exposure_aborted(rank_));
+      return true;
+    }
+    if (!mapped() && (peer_.out.link() == nullptr || !begin_epoch(next.number))) {
+      return false;
+    }
+    if (post == verdict::pending && !fits_early_budget(op)) {
+      return false;
+    }
+  }
+  if (mapped()) {
+    access_directly(op, next.what == request::sole_access);
+  } else if (!issue(op)) {
+    return false;
+  }
+  let_go(op);
+  return true;
+}
+
+void route::access_directly(access_op& op, bool sole) noexcept {
+  op.state = message_op::phase::committed;
+  worker& here = window_.service().here();
+  const bool copies = op.action == verb::put || op.action == verb::get;
+  if (!here.threaded() || !copies || op.progress.total <= largest_copy_inside ||
+      memory_->attached()) {
+    move_data(op, memory_->shared() && !sole);
+    return;
+  }
+  begin_transfer(op);
+  op.progress.run = [](job& item, worker& later) noexcept {
+    access_op& copied = *static_cast<access_progress&>(item).whole;
+    route& way = *copied.progress.way;
+    way.move_data(copied, true);
+    window_service::inside(later, [&](window_service&) { way.on_transferred(copied); });
+  };
+  here.schedule(op.progress);
+}
+
+void route::move_data(access_op& op, bool contended) const noexcept {
+  if (op.progress.total == 0) {
+    return;
+  }
+  const window_element element = window_.element();
+  for (pieces next(op, element.size, 0); !next.done();) {
+    std::byte* const there = memory_->elements().data() + next.remote_offset();
+    const std::span<std::byte> local = next.local();
+    if (op.action == verb::put) {
+      access_op::copy<std::uint64_t>(there, local.data(), local.size());
+    } else if (op.action == verb::get) {
+      access_op::copy<std::uint64_t>(local.data(), there, local.size());
+    } else if (op.action == verb::accumulate) {
+      accumulate_into(element, op.code, there, local, contended);
+    } else {
+      fetch_from(element, op.code, there, op.value);
+    }
+    next.skip(local.size());
+  }
+}
+
+/// Whether the member would keep `op` for us until it posts.
+bool route::fits_early_budget(const access_op& op) const noexcept {
+  if (mapped() || !writes_only(op) || op.needs_post || op.progress.total > early_budget) {
+    return false;
+  }
+  std::size_t records = 1 + op.progress.total / least_frame;
+  if (op.shape && op.progress.total != 0) {
+    records += op.shape->remote.blocks() + (op.shape->local ? op.shape->local->blocks() : 0);
+  }
+  return op.progress.total + records * sizeof(record_header) + sent_in_epoch_ <= early_budget;
+}
+
+bool route::begin_epoch(std::uint64_t epoch) noexcept {
+  if (epoch == 0 || epoch == last_begun_) {
+    return true;
+  }
+  if (!emit(window_record::begin, epoch)) {
+    return false;
+  }
+  last_begun_ = epoch;
+  sent_in_epoch_ = 0;
+  return true;
+}
+
+/// Returns true once all of `op` is on its way.
+bool route::issue(access_op& op) noexcept {
+  access_progress& progress = op.progress;
+  if (progress.total == 0) {
+    op.state = message_op::phase::committed;
+    return true;
+  }
+  const std::size_t pause_at = progress.issued + bytes_per_call;
+  for (pieces next(op, window_.element().size, progress.issued); !next.done();) {
+    const std::size_t size = progress.issued < pause_at ? issue_piece(op, next) : 0;
+    if (size == 0) {
+      return false;
+    }
+    op.state = message_op::phase::committed;
+    progress.issued += size;
+    next.skip(size);
+  }
+  return true;
+}
+
+/// Returns how many bytes of the piece it has dealt with.
+std::size_t route::issue_piece(access_op& op, const pieces& next) noexcept {
+  fabric::link& link = *peer_.out.link();
+  std::span<std::byte> local = next.local();
+  const window_card& card = window_.card_at(rank_);
+  if (local.size() > std::max(link.limits.eager, early_budget) && card.exposed != 0 &&
+      op.action != verb::accumulate && !op.progress.frames_only) {
+    // The provider would not wait for records that the member has yet to apply.
+    if (writes_ != writes_confirmed_) {
+      if (questions_.empty()) {
+        ask_for_confirmation(0);
+      }
+      return 0;
+    }
+    if (transfers_ >= most_transfers) {
+      return 0;
+    }
+    if (link.access(op.action == verb::put ? fabric::direction::write : fabric::direction::read,
+                    local, {card.region.address + next.remote_offset(), card.region.key}, &op)) {
+      begin_transfer(op);
+      ++records_sent_;
+      return local.size();
+    }
+    op.progress.frames_only = true;
+  }
+
+  const std::uint64_t tag = next.remote_offset() | std::uint64_t{op.code} << code_shift;
+  if (!writes_only(op)) {
+    const std::uint64_t length = local.size();
+    const bool asked =
+        op.action == verb::get
+            ? ask(window_record::get, tag, fabric::bytes_of(length), {local, &op, 0, writes_})
+            : ask(window_record::fetch, tag, fabric::bytes_of(op.value), {local, &op, 0, writes_});
+    op.progress.holds += asked;
+    return asked ? length : 0;
+  }
+  local = local.first(std::min(local.size(), (link.limits.frame - sizeof(record_header)) / 8 * 8));
+  if (!emit(op.action == verb::put ? window_record::put : window_record::accumulate, tag, local)) {
+    return 0;
+  }
+  ++writes_;
+  sent_in_epoch_ += sizeof(record_header) + local.size();
+  op.progress.lent_buffer |= local.size() >= link.limits.borrowed && !peer_.out.gathering();
+  return local.size();
+}
+
+bool route::ask(window_record what, std::uint64_t tag, bytes payload,
+                const question& asked) noexcept {
+  if (questions_.size() >= most_unanswered || !emit(what, tag, payload)) {
+    return false;
+  }
+  questions_.push_back(asked);
+  return true;
+}
+
+bool route::ask_for_confirmation(std::uint64_t ticket) noexcept {
+  constexpr std::uint64_t no_bytes = 0;
+  return ask(window_record::get, 0, fabric::bytes_of(no_bytes), {{}, nullptr, ticket, writes_});
+}
+
+bool route::on_reply(bytes payload, bool refused) noexcept {
+  if (questions_.empty() || payload.size() > questions_.front().missing.size()) {
+    return false;
+  }
+  std::span<std::byte>& missing = questions_.front().missing;
+  fabric::copy_bytes(missing.data(), payload);
+  missing = missing.subspan(payload.size());
+  if (!missing.empty() && !refused) {
+    return true;
+  }
+  const question answered = questions_.front();
+  questions_.pop_front();
+  writes_confirmed_ = std::max(writes_confirmed_, answered.writes_before);
+  flush_done_ = std::max(flush_done_, answered.ticket);
+  if (answered.op != nullptr) {
+    refused ? fail(*answered.op, exposure_aborted(rank_)) : let_go(*answered.op);
+  }
+  return true;
+}
+
+void route::begin_transfer(access_op& op) noexcept {
+  if (op.progress.transfers++ == 0) {
+    transferring_.push_back(op);
+  }
+  ++op.progress.holds;
+  ++transfers_;
+}
+
+void route::on_transferred(access_op& op) noexcept {
+  if (--op.progress.transfers == 0) {
+    unlink(op);
+  }
+  --transfers_;
+  lost_ ? fail(op, *lost_) : let_go(op);
+  if (owes_quiet_) {
+    fall_quiet();
+  }
+  window_.attend();
+}
+
+void route::fail(access_op& op, const mishap& why) noexcept {
+  if (op.error == errc{}) {
+    window_service::blame(op, why);
+  }
+  op.state = message_op::phase::committed;
+  let_go(op);
+}
+
+void route::let_go(access_op& op) noexcept {
+  if (--op.progress.holds != 0) {
+    return;
+  }
+  if (op.progress.lent_buffer && !peer_.gone) {
+    window_.service().complete_on_departure(peer_, op);
+  } else {
+    window_.service().finish(op);
+  }
+}
+
+}  // namespace cofab::detail

@@ -1,0 +1,243 @@
+// Making and closing a window, and its notifications.
+
+#include "core/collectives/bulk.hpp"
+#include "rma/window_service.hpp"
+
+#include <cofab/sleep.hpp>
+#include <cofab/window.hpp>
+
+#include <fmt/core.h>
+
+namespace cofab::detail {
+namespace {
+
+using namespace std::chrono_literals;
+using location = std::source_location;
+
+comm channel_of(const window_view* view) { return view != nullptr ? comm(view->channel) : comm(); }
+
+void revoke(const comm_state& runtime, std::uint32_t context, bool announce) noexcept {
+  window_service::from_anywhere(runtime, std::uint64_t{context} << 1 | (announce ? 1 : 0),
+                                [](window_service& service, std::uint64_t packed) noexcept {
+                                  service.revoke(static_cast<std::uint32_t>(packed >> 1),
+                                                 (packed & 1) != 0);
+                                });
+}
+
+struct window_order {
+  comm ranks;
+  window_element element;
+  std::size_t count;
+  std::optional<std::byte*> attached;
+  /// The outcome, or what went wrong on this very rank.
+  std::shared_ptr<window_view> made{};
+  std::exception_ptr own_failure{};
+};
+
+/// One rank's part in making a window, as the `algorithm` of a collective. If it does not finish,
+/// nothing is left of the window.
+class window_maker {
+ public:
+  window_maker(collective& call, window_order* order)
+      : call_(call), order_(*order), ranks_(order->ranks) {}
+  window_maker(const window_maker&) = delete;
+  window_maker& operator=(const window_maker&) = delete;
+
+  ~window_maker() {
+    if (view_ && window_ != nullptr) {
+      revoke(*ranks_.state(), ours_.context, others_may_finish_);
+    }
+  }
+
+  static bytes load_for(const meeting&) noexcept { return {}; }
+  static void absorb(const meeting&, const stored_message_ptr&) noexcept {}
+  static bool finish() noexcept { return false; }
+
+  task<> move_bulk() {
+    try {
+      provide_memory(order_.element, order_.count, order_.attached);
+    } catch (const error& cause) {
+      fail_here(cause);
+    }
+    std::vector<window_card> cards(call_.size());
+    cards[call_.rank()] = ours_;
+    const writable_bytes all = std::as_writable_bytes(std::span(cards));
+    co_await pass_round_the_ring(call_, all, partition::even(sizeof ours_, all.size()));
+    const bool any_shared = std::ranges::any_of(cards, &window_card::shared);
+    introduce(std::move(cards));
+    if (any_shared) {
+      co_await pass_memory_round();
+    }
+    others_may_finish_ = true;
+    co_await call_.confirm();
+    order_.made = std::move(view_);
+  }
+
+ private:
+  template <class Action>
+  static std::invoke_result_t<Action, window_service&> inside(Action act) {
+    return window_service::inside(*current_worker(), act);
+  }
+
+  [[noreturn]] void fail_here(const error& cause) {
+    order_.own_failure = std::make_exception_ptr(
+        error(static_cast<errc>(cause.code().value()),
+              fmt::format("making a window: {}", context_of(cause)), ranks_.rank()));
+    std::rethrow_exception(order_.own_failure);
+  }
+
+  void provide_memory(window_element element, std::size_t count,
+                      std::optional<std::byte*> attached) {
+    if (count > offset_mask / element.size) {
+      throw error(errc::limit_exceeded,
+                  fmt::format("{} elements of {} bytes are too many", count, element.size));
+    }
+    const std::size_t size = count * element.size;
+    const bool shareable = call_.size() > 1 && inside([](window_service& service) {
+                             return service.network().shares_memory();
+                           });
+    view_->memory = attached
+                        ? std::make_shared<window_memory>(call_.size(), std::span(*attached, size))
+                        : std::make_shared<window_memory>(call_.size(), size, shareable);
+    view_->local = view_->memory->elements();
+    const std::uint32_t context = engine::of(*current_worker()).new_context() | extension_context;
+    inside([&](window_service& service) {
+      window_ = &service.add_window(view_->memory, call_.size(),
+                                    {.count = count, .element = element, .context = context});
+      ours_ = window_->card();
+      view_->shortcuts = &service.shortcuts();
+    });
+  }
+
+  void introduce(std::vector<window_card> cards) {
+    std::vector<member> members = ranks_.state()->members;
+    for (std::size_t rank = 0; rank < cards.size(); ++rank) {
+      if (cards[rank].element != ours_.element) {
+        call_.refuse(
+            fmt::format("ranks {} and {} have different element types", call_.rank(), rank));
+      }
+      members[rank].context = cards[rank].context;
+      view_->counts.push_back(cards[rank].count);
+    }
+    view_->channel = ranks_.state()->derive(ranks_.rank(), std::move(members));
+    inside([&](window_service&) { window_->introduce(view_->channel, std::move(cards)); });
+  }
+
+  task<> pass_memory_round() {
+    const fabric::unique_fd memory = view_->memory->take_descriptor();
+    for (int distance = 1; distance < ranks_.size(); ++distance) {
+      const int other = (ranks_.rank() + distance) % ranks_.size();
+      while (window_->shares_with(other)) {
+        co_await ranks_.connect(other);
+        if (inside([&](window_service&) { return window_->share(other, memory); })) {
+          break;
+        }
+        co_await sleep_for(1ms);
+      }
+    }
+    // After this, all that is meant for us lies in our sockets.
+    co_await call_.confirm();
+    while (!inside([&](window_service&) { return window_->has_mapped_all(); })) {
+      co_await sleep_for(20us);
+    }
+  }
+
+  collective& call_;
+  window_order& order_;
+  const comm& ranks_;
+  std::shared_ptr<window_view> view_ = std::make_shared<window_view>();
+  window_state* window_ = nullptr;
+  window_card ours_;
+  bool others_may_finish_ = false;
+};
+
+task<> close_window(std::shared_ptr<window_view> view, location where) {
+  const comm ranks = channel_of(view.get());
+  const epoch_id last_fence = window_service::with_window(
+      "close", *ranks.state(), [](window_state& window) { return window.open_fence("close"); });
+  const auto release = [&](bool announce) {
+    revoke(*ranks.state(), ranks.state()->context, announce);
+    view->local = {};
+    view->memory.reset();
+  };
+  try {
+    // An aborted epoch may have left transfers under way.
+    co_await closing_op(window_op::verb::settle, {ranks.state()->home, view->shortcuts, last_fence},
+                        every_target, where);
+    // Not a barrier, so that it does not pair with another rank's fence.
+    const std::span<std::byte> nothing;
+    co_await ranks.allgather(nothing, nothing, where);
+  } catch (...) {
+    release(true);
+    rethrow_for("close");
+  }
+  release(false);
+}
+
+task<> put_then_send(access_op put, comm channel, tag label) {
+  put.needs_post = true;
+  co_await put;
+  try {
+    const std::uint64_t bytes = put.mode == addressing::rank ? put.progress.total : 0;
+    co_await channel.send(put.mode == addressing::rank ? destination(put.rank) : no_peer, label,
+                          bytes, put.where);
+  } catch (...) {
+    rethrow_for(fmt::format("put_notify on rank {}", put.rank));
+  }
+}
+
+task<status> receive_notification(comm channel, source_filter from, tag_filter label,
+                                  location where) {
+  std::uint64_t bytes = 0;
+  try {
+    const status got = co_await channel.recv(from, label, bytes, where);
+    co_return status{got.source, got.tag, bytes};
+  } catch (...) {
+    rethrow_for(
+        fmt::format("wait_notify from {} with {}",
+                    from.mode == addressing::rank ? fmt::format("rank {}", from.rank) : "any rank",
+                    label.any ? "any tag" : fmt::format("tag {}", label.value)));
+  }
+}
+
+}  // namespace
+
+task<window_handle> window_handle::create(comm ranks, window_element element, std::size_t count,
+                                          std::optional<std::byte*> attached, location where) {
+  window_order order{ranks, element, count, attached};
+  try {
+    co_await perform<window_maker>(ranks.state(), sign(collective_kind::dup, 1), where, &order);
+  } catch (...) {
+    if (order.own_failure) {
+      std::rethrow_exception(order.own_failure);
+    }
+    rethrow_for("making a window");
+  }
+  co_return window_handle(std::move(order.made));
+}
+
+window_handle::~window_handle() {
+  if (view_ && view_->memory) {
+    revoke(*view_->channel, view_->channel->context, true);
+  }
+}
+
+std::size_t window_handle::size_at(int rank) const {
+  if (!view_ || static_cast<std::size_t>(rank) >= view_->counts.size()) {
+    throw error(errc::invalid_argument, fmt::format("size: the window has no rank {}", rank), rank);
+  }
+  return view_->counts[static_cast<std::size_t>(rank)];
+}
+
+task<status> window_handle::wait_notify(source_filter from, tag_filter label,
+                                        location where) const {
+  return receive_notification(channel_of(view_.get()), from, label, where).in_order();
+}
+
+task<> window_handle::close(location where) const { return close_window(view_, where).in_order(); }
+
+task<> put_and_notify(access_op put, std::shared_ptr<comm_state> channel, tag label) {
+  return put_then_send(std::move(put), channel_or_empty(std::move(channel)), label).in_order();
+}
+
+}  // namespace cofab::detail

@@ -1,0 +1,76 @@
+#include "rma/window_service.hpp"
+
+#include <fmt/core.h>
+
+namespace cofab::detail {
+namespace {
+
+std::string describe(const window_op& op) {
+  constexpr std::array names{"put",   "get",    "accumulate", "",         "post",
+                             "start", "lock",   "lock_all",   "complete", "wait",
+                             "flush", "unlock", "fence"};
+  constexpr std::array fetches{"fetch_add", "exchange", "compare_swap"};
+  const char* const name = op.action == window_op::verb::fetch
+                               ? fetches[static_cast<const access_op&>(op).code]
+                               : names[static_cast<std::size_t>(op.action)];
+  return op.mode == addressing::rank ? fmt::format("{} on rank {}", name, op.rank) : name;
+}
+
+std::string explain(const window_op& op) {
+  if (op.error == errc::out_of_range && op.reason == nullptr) {
+    const auto& access = static_cast<const access_op&>(op);
+    return access.shape ? fmt::format(": the layout needs {} elements, but that rank has {}",
+                                      access.shape->remote.extent(), op.capacity)
+                        : fmt::format(": {} elements at offset {} do not fit the {} that it has",
+                                      op.size, access.offset, op.capacity);
+  }
+  if (op.reason == nullptr) {
+    return {};
+  }
+  const bool mistake = op.error == errc::invalid_argument || op.error == errc::bad_epoch ||
+                       op.error == errc::out_of_range;
+  return mistake ? fmt::format(": {}", op.reason)
+                 : fmt::format(": rank {} {}", op.culprit, op.reason);
+}
+
+}  // namespace
+
+bool window_op::start(waiter& notified, worker& here) noexcept {
+  if (action == verb::flush && find_shortcut(here) != nullptr) {
+    full_fence();
+    return succeed_at_once();
+  }
+  if (std::exchange(start_as, readiness::used) == readiness::used) [[unlikely]] {
+    return true;
+  }
+  if (home != &here.owner()) [[unlikely]] {
+    set_error(errc::invalid_argument, "the handle is empty, or belongs to another runtime");
+    finish();
+    return true;
+  }
+  parent = &notified;
+  entered = true;
+  return window_service::start(*this, here);
+}
+
+void window_op::cancel(worker& here) noexcept {
+  if (entered) {
+    window_service::inside(here, [this](window_service& service) { service.cancel(*this); });
+  }
+}
+
+void window_op::throw_window_failure() {
+  if (state != phase::failed) {
+    throw cofab::error(errc::invalid_argument,
+                       describe(*this) + ": it has been awaited before, or moved from", rank);
+  }
+  state = phase::spent;
+  throw cofab::error(error, describe(*this) + explain(*this), culprit);
+}
+
+void epoch_handle::abort_if_open() const noexcept {
+  window_service::from_anywhere(
+      *channel, ref.id, [](window_service& service, epoch_id id) noexcept { service.abort(id); });
+}
+
+}  // namespace cofab::detail
