@@ -139,8 +139,9 @@ JOB_TEST("a window that is destroyed revokes access at once") {
   // Under transfers, which touch neither the memory afterwards nor the link.
   words memory(2 * many);
   for (const bool attached : {false, true}) {
-    win = co_await (attached ? window<word>::attach(world, memory)
-                             : window<word>::allocate(world, memory.size()));
+    auto making = attached ? window<word>::attach(world, memory)
+                           : window<word>::allocate(world, memory.size());
+    win = co_await making;
     if (world.rank() == 0) {
       check_error(co_await as_result(put_until_refused(win, world)), aborted, 1, "destroyed");
     } else {

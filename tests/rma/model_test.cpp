@@ -156,8 +156,9 @@ task<> play(comm world, const window<word>& win, const round& plan) {
   } else {
     co_await world.barrier();
     const lock_mode mode = self % 2 == 0 ? lock_mode::exclusive : lock_mode::shared;
-    auto lock = co_await (plan.style == sync::lock ? win.lock(plan.targets[self][0], mode)
-                                                   : win.lock_all());
+    auto locking =
+        plan.style == sync::lock ? win.lock(plan.targets[self][0], mode) : win.lock_all();
+    auto lock = co_await locking;
     co_await both_tasks(lock);
     co_await lock.unlock();
     co_await world.barrier();

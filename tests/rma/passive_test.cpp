@@ -17,7 +17,8 @@ task<> increment(const window<word>& win, int times) {
     co_await writer.put(0, 1, pair[1] + 1);
     co_await writer.unlock();
 
-    auto reader = co_await (i % 8 == 0 ? win.lock_all() : win.lock(0, lock_mode::shared));
+    auto locking = i % 8 == 0 ? win.lock_all() : win.lock(0, lock_mode::shared);
+    auto reader = co_await locking;
     co_await reader.get(0, 0, pair);
     co_await reader.unlock();
     REQUIRE(pair[0] == pair[1]);
