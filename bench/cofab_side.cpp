@@ -9,6 +9,7 @@
 #include "cofab_side/messages.hpp"
 #include "cofab_side/tasks.hpp"
 #include "cofab_side/under_asio.hpp"
+#include "cofab_side/windows.hpp"
 #include "common/sampler.hpp"
 
 namespace bench::cofab_side {
@@ -18,11 +19,12 @@ void sample(cofab::runtime& rt, bench::trial& trial) {
   switch (family_of(trial.work().kind)) {
     case family::messages:
       return sample_messages(rt, trial);
+    case family::windows:
+      return sample_windows(rt, trial);
     case family::collectives:
       return sample_collectives(rt, trial);
     case family::tasks:
       return sample_tasks(rt, trial);
-    case family::windows:
     case family::startup:
       throw unsupported(trial.work());
   }
