@@ -15,3 +15,13 @@ if(TARGET cofab-kv)
   set_source_files_properties(apps/kv_test.cpp PROPERTIES
     COMPILE_DEFINITIONS COFAB_KV="$<TARGET_FILE:cofab-kv>")
 endif()
+if(TARGET cofab-heat)
+  cofab_suite(apps/demos ON host net)
+  add_dependencies(cofab_tests cofab-back-pressure cofab-bfs cofab-heat)
+  find_package(PNG REQUIRED)
+  target_link_libraries(cofab_tests PRIVATE cofab_bfs_model PNG::PNG)
+  set_property(SOURCE apps/demos_test.cpp PROPERTY COMPILE_DEFINITIONS
+    COFAB_BACK_PRESSURE="$<TARGET_FILE:cofab-back-pressure>"
+    COFAB_BFS="$<TARGET_FILE:cofab-bfs>"
+    COFAB_HEAT="$<TARGET_FILE:cofab-heat>")
+endif()
