@@ -29,6 +29,40 @@ if(COFAB_TEST_LIBFABRIC2)
   list(APPEND paths_that_start_fast tcp2)
 endif()
 
+# The simulated EFA provider, which the real libfabric loads in place of its own.
+add_library(cofab_simulated_efa MODULE
+  efa/provider/device.cpp efa/provider/endpoint.cpp efa/provider/provider.cpp)
+set(simulated_efa_folder ${CMAKE_CURRENT_BINARY_DIR}/simulated-efa)
+set_target_properties(cofab_simulated_efa PROPERTIES
+  OUTPUT_NAME simulated-efa-fi
+  LIBRARY_OUTPUT_DIRECTORY ${simulated_efa_folder}
+  CXX_VISIBILITY_PRESET hidden)
+target_compile_features(cofab_simulated_efa PRIVATE cxx_std_20)
+target_link_libraries(cofab_simulated_efa PRIVATE
+  cofab_internal cofab_warnings ${cofab_libfabric_LINK_LIBRARIES})
+
+# Its variants refuse some packets at random, so that every suite meets RNR.
+macro(cofab_efa_variant name fabric)
+  set(variant_${name} COFAB_SHARED_MEMORY=0 COFAB_PROVIDER=${fabric}
+    "COFAB_TEST_TRANSPORT=libfabric ${fabric}" FI_PROVIDER_PATH=${simulated_efa_folder}
+    COFAB_SIM_EFA_RNR_PERCENT=2 ${ARGN})
+endmacro()
+
+set(efa_paths efa efa-direct)
+set(efa_paths_on_libfabric1 "")
+foreach(fabric IN LISTS efa_paths)
+  if(COFAB_TEST_LIBFABRIC2)
+    cofab_efa_variant(${fabric} ${fabric} LD_LIBRARY_PATH=${COFAB_TEST_LIBFABRIC2})
+  else()
+    cofab_efa_variant(${fabric} ${fabric})
+  endif()
+endforeach()
+list(APPEND every_path ${efa_paths})
+if(COFAB_TEST_LIBFABRIC2)
+  cofab_efa_variant(efa1 efa)
+  set(efa_paths_on_libfabric1 efa1)
+endif()
+
 add_library(cofab_test_support OBJECT
   support/checks.cpp
   support/data.cpp
@@ -42,8 +76,9 @@ target_link_libraries(cofab_test_support PUBLIC
 target_compile_definitions(cofab_test_support PUBLIC
   DOCTEST_CONFIG_SUPER_FAST_ASSERTS
   DOCTEST_CONFIG_NO_POSIX_SIGNALS
-  COFAB_COMMAND="$<TARGET_FILE:cofab_command>")
-add_dependencies(cofab_test_support cofab_command)
+  COFAB_COMMAND="$<TARGET_FILE:cofab_command>"
+  COFAB_SIMULATED_EFA="$<TARGET_FILE:cofab_simulated_efa>")
+add_dependencies(cofab_test_support cofab_command cofab_simulated_efa)
 # It fills and checks gigabytes, in unoptimised builds too.
 set_source_files_properties(support/data.cpp PROPERTIES COMPILE_OPTIONS -O2)
 
@@ -64,6 +99,7 @@ endfunction()
 
 # Builds <suite>_test.cpp and adds an entry for each variant in ON (by default, host) and each
 # number of workers. Its cases that are marked `slow` get entries on the variants in SLOW_ON.
+# To save time, only the threads suites run on the simulated EFA with each number of workers.
 function(cofab_suite suite)
   if(COFAB_TEST_ONLY AND NOT suite MATCHES "${COFAB_TEST_ONLY}")
     return()
@@ -89,6 +125,10 @@ function(cofab_suite suite)
       cofab_add_entry(${name} ${arg_PROGRAM} ${suite} ${variant} ${workers} --test-suite=slow)
       set_tests_properties(${name} PROPERTIES LABELS slow RUN_SERIAL TRUE TIMEOUT 7200)
     endforeach()
+    if(NOT suite MATCHES threads)
+      list(REMOVE_ITEM arg_ON ${efa_paths})
+      list(REMOVE_ITEM arg_SLOW_ON ${efa_paths})
+    endif()
   endforeach()
 endfunction()
 

@@ -14,7 +14,8 @@ add_executable(cofab_command
   main.cpp
   output_relay.cpp
   run.cpp
-  spawn.cpp)
+  spawn.cpp
+  validate.cpp)
 set_target_properties(cofab_command PROPERTIES
   OUTPUT_NAME cofab
   RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)

@@ -2,7 +2,8 @@
 
 #include "core/settings.hpp"
 #include "fabric/environment.hpp"
-#include "fabric/ofi/providers.hpp"
+#include "fabric/ofi/efa.hpp"
+#include "fabric/ofi/endpoint.hpp"
 
 #include <fmt/format.h>
 
@@ -11,9 +12,16 @@
 namespace cofab::command {
 namespace {
 
+std::string text_of(std::chrono::nanoseconds time) {
+  const double seconds = std::chrono::duration<double>(time).count();
+  return seconds >= 1      ? fmt::format("{:g}s", seconds)
+         : seconds >= 1e-3 ? fmt::format("{:g}ms", seconds * 1e3)
+                           : fmt::format("{:g}us", seconds * 1e6);
+}
+
 void print_settings(const options& settings) {
   const auto print = [](const char* name, const char* variable, const std::string& value) {
-    fmt::print("  {:<15}{:<13}{}{}\n", name, value, variable,
+    fmt::print("  {:<17}{:<13}{}{}\n", name, value, variable,
                fabric::environment::text(variable) ? "" : " is not set");
   };
   const auto or_automatic = [](const std::string& text) {
@@ -24,8 +32,14 @@ void print_settings(const options& settings) {
   print("provider", "COFAB_PROVIDER", or_automatic(settings.provider));
   print("interface", "COFAB_INTERFACE", or_automatic(settings.interface));
   print("shared_memory", "COFAB_SHARED_MEMORY", settings.shared_memory ? "1" : "0");
-  print("peer_timeout", "COFAB_PEER_TIMEOUT",
-        fmt::format("{:g}s", std::chrono::duration<double>(settings.peer_timeout).count()));
+  print("peer_timeout", "COFAB_PEER_TIMEOUT", text_of(settings.peer_timeout));
+  const rnr_options& rnr = settings.rnr;
+  print("rnr.retry", "COFAB_RNR_RETRY", fmt::to_string(rnr.retry));
+  print("rnr.resend", "COFAB_RNR_RESEND", std::string(to_string(rnr.resend)));
+  print("rnr.backoff_min", "COFAB_RNR_BACKOFF_MIN", text_of(rnr.backoff_min));
+  print("rnr.backoff_max", "COFAB_RNR_BACKOFF_MAX", text_of(rnr.backoff_max));
+  print("rnr.deadline", "COFAB_RNR_DEADLINE", rnr.deadline ? text_of(*rnr.deadline) : "none");
+  print("rnr.seed", "COFAB_RNR_SEED", rnr.seed ? fmt::to_string(*rnr.seed) : "random");
 }
 
 void print_providers() {
@@ -48,8 +62,7 @@ void print_providers() {
   }
 }
 
-void print_choice(const options& settings) {
-  const fabric::provider chosen = fabric::choose_provider(detail::network_settings_of(settings));
+void print_choice(const options& settings, const fabric::provider& chosen) {
   fmt::print("\nChosen: {} on {}\n", chosen.name(), chosen.interface());
   fmt::print("  provider: {}\n", settings.provider.empty()
                                      ? fmt::format("the best one found ({})", chosen.traits->merit)
@@ -62,14 +75,49 @@ void print_choice(const options& settings) {
              settings.shared_memory ? "shared memory, and do not use libfabric" : "this provider");
 }
 
+/// Only EFA has anything to read back, and opening other endpoints has side effects.
+rnr_policy policy_on(fabric::provider chosen, const rnr_options& wanted) {
+  return chosen.is_efa() ? fabric::ofi::endpoint(std::move(chosen), wanted).policy()
+                         : fabric::policy_without_nic("libfabric " + chosen.name(), wanted);
+}
+
+std::string describe_resend(const rnr_policy& policy) {
+  if (!policy.resend) {
+    return "never needed";
+  }
+  if (policy.resend == rnr_resend::none) {
+    return "none: a refused packet ends the link to its peer";
+  }
+  return fmt::format("{}, after {} to {}", to_string(*policy.resend), text_of(policy.backoff_min),
+                     text_of(policy.backoff_max));
+}
+
 }  // namespace
+
+void print_policy(const rnr_policy& policy) {
+  fmt::print("\nRNR policy in force on {}\n", policy.transport);
+  fmt::print("  NIC retries: {}\n", !policy.retry ? "not applicable"
+                                    : policy.retry == rnr_options::retry_for_ever
+                                        ? "for ever"
+                                        : fmt::to_string(*policy.retry));
+  fmt::print("  resend: {}\n", describe_resend(policy));
+  fmt::print("  deadline: {}\n",
+             policy.deadline ? text_of(*policy.deadline) : "none, so a send waits for a slow peer");
+  if (!policy.note.empty()) {
+    fmt::print("  {}\n", policy.note);
+  }
+}
 
 int info() try {
   fmt::print("cofab {}\n\n", COFAB_VERSION);
   const options settings = detail::validated({});
   print_settings(settings);
+  const fabric::network_settings network = detail::network_settings_of(settings);
+  fabric::efa::prepare_environment(network);
   print_providers();
-  print_choice(settings);
+  fabric::provider chosen = fabric::choose_provider(network);
+  print_choice(settings, chosen);
+  print_policy(policy_on(std::move(chosen), settings.rnr));
   return 0;
 } catch (const error& problem) {
   std::fflush(stdout);

@@ -9,6 +9,7 @@
 
 #include "info.hpp"
 #include "run.hpp"
+#include "validate.hpp"
 
 namespace cofab::command {
 namespace {
@@ -92,8 +93,11 @@ int dispatch(std::vector<std::string> arguments) {
   app.require_subcommand(0, 1);
   run_options options;
   const CLI::App* run_command = add_run_command(app, options);
-  const CLI::App* info_command =
-      app.add_subcommand("info", "Show the providers found and the settings in force");
+  app.add_subcommand("info", "Show the providers found and the settings in force");
+  CLI::App* validate_command = app.add_subcommand(
+      "validate", "Check that messages cross this host's EFA device, or COFAB_PROVIDER");
+  std::vector<std::string> rank_providers;
+  validate_command->add_option("--as-rank", rank_providers)->group("");  // Hidden.
 
   try {
     if (!arguments.empty() && arguments.front() == "run") {
@@ -101,7 +105,7 @@ int dispatch(std::vector<std::string> arguments) {
     }
     std::ranges::reverse(arguments);  // The order in which CLI11 takes them.
     app.parse(arguments);
-    if (!run_command->parsed() && !info_command->parsed()) {
+    if (app.get_subcommands().empty()) {
       throw CLI::RequiredError("a command");
     }
     if (run_command->parsed() && options.program.empty()) {
@@ -113,6 +117,9 @@ int dispatch(std::vector<std::string> arguments) {
     fmt::print(stderr, "cofab: {}\nTry 'cofab {}--help'.\n", error.what(),
                run_command->parsed() ? "run " : "");
     return usage_error;
+  }
+  if (validate_command->parsed()) {
+    return rank_providers.empty() ? validate() : validate_as_rank(rank_providers);
   }
   return run_command->parsed() ? run(options) : info();
 }

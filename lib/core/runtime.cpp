@@ -32,8 +32,8 @@ task<> leave_job(detail::engine& messaging, detail::duration patience) {
 
 }  // namespace
 
-struct runtime::parts {
-  explicit parts(const options& valid)
+struct detail::runtime_parts {
+  explicit runtime_parts(const options& valid)
       : network(fabric::join_job(detail::network_settings_of(valid))),
         messaging(*network),
         scheduler(messaging, static_cast<std::size_t>(valid.workers)) {}
@@ -47,8 +47,36 @@ struct runtime::parts {
   detail::duration patience = detail::duration::max();
 };
 
+namespace {
+
+std::shared_ptr<fabric::network> network_of(const detail::comm_handle& group, const char* caller) {
+  const auto parts =
+      std::static_pointer_cast<detail::runtime_parts>(group.state()->runtime_lifetime.lock());
+  if (!parts) {
+    throw error(errc::invalid_argument, fmt::format("{}: the communicator has no runtime", caller));
+  }
+  return {parts, parts->network.get()};
+}
+
+}  // namespace
+
+rnr_policy rnr_in_force(const comm& group) {
+  return network_of(group, "rnr_in_force")->rnr_in_force();
+}
+
+std::shared_ptr<void> registered_buffer::enter(const detail::comm_handle& group,
+                                               std::span<const std::byte> memory) {
+  const auto network = network_of(group, "registered_buffer");
+  if (memory.empty()) {
+    return nullptr;
+  }
+  const auto registry = network->registry();
+  registry->add(memory);
+  return {nullptr, [registry, memory](void*) { registry->remove(memory); }};
+}
+
 runtime::runtime(const options& settings)
-    : parts_(std::make_shared<parts>(detail::validated(settings))) {
+    : parts_(std::make_shared<detail::runtime_parts>(detail::validated(settings))) {
   auto world = std::make_shared<detail::comm_state>();
   world->home = &parts_->scheduler;
   world->runtime_lifetime = parts_;
@@ -63,8 +91,8 @@ runtime::runtime(const options& settings)
 runtime::~runtime() {
   // A forked child shares the parent's sockets, and a task that calls exit cannot wait.
   if (parts_->process != getpid() || detail::current_worker() != nullptr) {
-    alignas(std::shared_ptr<parts>) static std::array<std::byte, sizeof parts_> never_destroyed;
-    new (never_destroyed.data()) std::shared_ptr<parts>(std::move(parts_));
+    alignas(decltype(parts_)) static std::array<std::byte, sizeof parts_> never_destroyed;
+    new (never_destroyed.data()) std::shared_ptr(std::move(parts_));
     return;
   }
   block_on(leave_job(parts_->messaging, parts_->patience));

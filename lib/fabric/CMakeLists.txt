@@ -1,16 +1,20 @@
 cofab_layer(fabric
   bootstrap/directory.cpp
   bootstrap/directory_server.cpp
+  buffer_registry.cpp
   connect/channel.cpp
   connect/connection.cpp
   connect/handshake.cpp
   environment.cpp
   network.cpp
+  ofi/arrivals.cpp
+  ofi/efa.cpp
   ofi/endpoint.cpp
   ofi/library.cpp
   ofi/ofi_link.cpp
   ofi/ofi_transport.cpp
   ofi/providers.cpp
+  ofi/registrations.cpp
   posix.cpp
   reactor.cpp
   rnr.cpp

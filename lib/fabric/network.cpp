@@ -1,6 +1,7 @@
 #include "fabric/network.hpp"
 
 #include "fabric/connect/connection.hpp"
+#include "fabric/ofi/efa.hpp"
 #include "fabric/ofi/ofi_transport.hpp"
 #include "fabric/ofi/providers.hpp"
 #include "fabric/self_link.hpp"
@@ -9,6 +10,7 @@
 #include <algorithm>
 #include <cerrno>
 #include <list>
+#include <mutex>
 
 namespace cofab::fabric {
 namespace {
@@ -19,7 +21,12 @@ using namespace std::chrono_literals;
 class process_network final : public network {
  public:
   explicit process_network(const network_settings& settings)
-      : settings_(settings), directory_(find_directory(reactor_)) {}
+      : settings_(settings),
+        policy_(policy_without_nic("shared memory", settings.rnr)),
+        directory_(find_directory(reactor_)) {
+    // Now, before any worker thread could be reading the environment.
+    efa::prepare_environment(settings_);
+  }
 
   [[nodiscard]] peer_id rank() const noexcept override {
     return directory_ ? directory_->rank() : 0;
@@ -29,10 +36,17 @@ class process_network final : public network {
   }
   [[nodiscard]] const network_settings& settings() const noexcept override { return settings_; }
 
+  [[nodiscard]] rnr_policy rnr_in_force() const override {
+    const std::scoped_lock lock(policy_mutex_);
+    return policy_;
+  }
+
+  [[nodiscard]] std::shared_ptr<buffer_registry> registry() const noexcept override {
+    return registry_;
+  }
+
   void attach(link_events& events) override {
-    host_.emplace(transport_host{events, [this](peer_id peer, std::string reason) {
-                                   drop(peer, {errc::peer_failed, std::move(reason)});
-                                 }});
+    host_.emplace(transport_host{*this, events});
     self_link_.emplace(rank(), events);
     events.on_up(rank(), *self_link_);
     // A bad setting is refused now, even if this job would never have needed it.
@@ -99,6 +113,9 @@ class process_network final : public network {
     if (shm_) {
       shm_->stop_watching_quiet_links();
     }
+    if (ofi_) {
+      ofi_->check_events();
+    }
     return reactor_.dispatch();
   }
 
@@ -142,7 +159,12 @@ class process_network final : public network {
     if (shared_memory) {
       return shm_ ? *shm_ : shm_.emplace(*host_, size());
     }
-    return ofi_ ? *ofi_ : ofi_.emplace(*host_, reactor_, choose_provider(settings_));
+    if (!ofi_) {
+      ofi_.emplace(*host_, reactor_, choose_provider(settings_));
+      const std::scoped_lock lock(policy_mutex_);
+      policy_ = ofi_->port().policy();
+    }
+    return *ofi_;
   }
 
   connection& connection_to(peer_id peer) {
@@ -183,6 +205,9 @@ class process_network final : public network {
   }
 
   network_settings settings_;
+  mutable std::mutex policy_mutex_;
+  rnr_policy policy_;
+  std::shared_ptr<buffer_registry> registry_ = std::make_shared<buffer_registry>();
   reactor reactor_;
   std::unique_ptr<directory> directory_;
   std::optional<transport_host> host_;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "fabric/buffer_registry.hpp"
 #include "fabric/link.hpp"
 
 #include <cofab/rnr.hpp>
@@ -18,6 +19,13 @@ struct network_settings {
   rnr_options rnr{};
 };
 
+/// The policy of a transport on which a sender only ever waits for room.
+inline rnr_policy policy_without_nic(std::string transport, const rnr_options& wanted) {
+  return {.transport = std::move(transport),
+          .deadline = wanted.deadline,
+          .note = "Only the deadline applies: the other RNR settings are for EFA."};
+}
+
 /// This process's place in a job: who the peers are, and links to them on demand.
 class network {
  public:
@@ -26,6 +34,12 @@ class network {
   [[nodiscard]] virtual peer_id rank() const noexcept = 0;
   [[nodiscard]] virtual peer_id size() const noexcept = 0;
   [[nodiscard]] virtual const network_settings& settings() const noexcept = 0;
+
+  // Any thread may call these two.
+
+  /// That of libfabric, once a link needs it.
+  [[nodiscard]] virtual rnr_policy rnr_in_force() const = 0;
+  [[nodiscard]] virtual std::shared_ptr<buffer_registry> registry() const noexcept = 0;
 
   /// Sets where events go. Comes before anything below.
   virtual void attach(link_events& events) = 0;

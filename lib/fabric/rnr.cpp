@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <limits>
 
 namespace cofab {
 namespace {
@@ -53,6 +54,10 @@ std::chrono::nanoseconds detail::default_rnr_backoff_max() {
 
 std::optional<std::chrono::nanoseconds> detail::default_rnr_deadline() {
   return environment::duration("COFAB_RNR_DEADLINE");
+}
+
+std::optional<int> detail::default_rnr_seed() {
+  return environment::integer("COFAB_RNR_SEED", 0, std::numeric_limits<int>::max());
 }
 
 }  // namespace cofab

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "fabric/connect/channel.hpp"
-#include "fabric/link.hpp"
+#include "fabric/network.hpp"
 #include "fabric/wire.hpp"
 
 #include <optional>
@@ -54,9 +54,13 @@ struct link_terms {
 
 /// How a transport reports to the network that owns it.
 struct transport_host {
+  /// The link cannot go on. It is not destroyed from inside this call.
+  void on_broken(peer_id peer, std::string reason, errc code = errc::peer_failed) const noexcept {
+    owner.drop(peer, {code, std::move(reason)});
+  }
+
+  network& owner;
   link_events& events;
-  /// The link cannot go on. It must not be destroyed from inside this call.
-  std::function<void(peer_id, std::string reason)> on_broken;
 };
 
 /// A kind of link, as the handshake sees it.

@@ -1,30 +1,10 @@
 // Settings from the environment and from `options`.
 
 #include "support/checks.hpp"
-
-#include <cstdlib>
+#include "support/variable.hpp"
 
 namespace cofab::test {
 namespace {
-
-/// Sets an environment variable for as long as it lives.
-class variable {
- public:
-  variable(const char* name, const char* value) : name_(name) {
-    if (const char* before = std::getenv(name)) {
-      before_ = before;
-    }
-    ::setenv(name, value, 1);
-  }
-
-  ~variable() { before_ ? ::setenv(name_, before_->c_str(), 1) : ::unsetenv(name_); }
-  variable(const variable&) = delete;
-  variable& operator=(const variable&) = delete;
-
- private:
-  const char* name_;
-  std::optional<std::string> before_;
-};
 
 options options_with(const char* name, const char* value) {
   const variable setting(name, value);
@@ -82,6 +62,12 @@ TEST_CASE("a bad variable is refused by name and value") {
   check_refused("COFAB_WORKERS", {"0", "-1", "two", "2x", "1.5", "1 2", "99999999999999999999"});
   check_refused("COFAB_SHARED_MEMORY", {"2", "maybe", "-1"});
   check_refused("COFAB_PEER_TIMEOUT", {"0", "-5s", "soon", "5 parsecs", "nan", "ms"});
+  check_refused("COFAB_RNR_RETRY", {"8", "-1", "always"});
+  check_refused("COFAB_RNR_RESEND", {"nic", "1"});
+  check_refused("COFAB_RNR_BACKOFF_MIN", {"0", "short"});
+  check_refused("COFAB_RNR_BACKOFF_MAX", {"-1ms"});
+  check_refused("COFAB_RNR_DEADLINE", {"soon"});
+  check_refused("COFAB_RNR_SEED", {"random"});
 }
 
 TEST_CASE("a member that is given hides its variable, even a bad one") {
@@ -92,6 +78,53 @@ TEST_CASE("a member that is given hides its variable, even a bad one") {
 TEST_CASE("a bad option is refused by name") {
   check_error(start_with({.workers = 0}), errc::invalid_argument, -1, "workers");
   check_error(start_with({.peer_timeout = 0s}), errc::invalid_argument, -1, "peer_timeout");
+  check_error(start_with({.rnr = {.retry = 8}}), errc::invalid_argument, -1, "rnr.retry is 8");
+  check_error(start_with({.rnr = {.retry = -1}}), errc::invalid_argument, -1, "rnr.retry");
+  check_error(start_with({.rnr = {.backoff_min = 0s}}), errc::invalid_argument, -1, "backoff_min");
+  check_error(start_with({.rnr = {.backoff_min = 2s, .backoff_max = 1s}}), errc::invalid_argument,
+              -1, "backoff_max");
+  check_error(start_with({.rnr = {.deadline = -1s}}), errc::invalid_argument, -1, "deadline");
+}
+
+TEST_CASE("the RNR settings are read, and one back-off bound makes way for the other") {
+  CHECK(options{}.rnr.resend == rnr_resend::provider);
+  CHECK_FALSE(options{}.rnr.deadline);
+  CHECK(options_with("COFAB_RNR_RETRY", " 7").rnr.retry == 7);
+  CHECK(options_with("COFAB_RNR_RESEND", " Cofab ").rnr.resend == rnr_resend::cofab);
+  CHECK(options_with("COFAB_RNR_DEADLINE", "20 ms").rnr.deadline == 20ms);
+  CHECK(options_with("COFAB_RNR_BACKOFF_MIN", "1s").rnr.backoff_max == 1s);
+  CHECK(options_with("COFAB_RNR_BACKOFF_MAX", "10us").rnr.backoff_min == 10us);
+}
+
+TEST_CASE("without EFA, the policy in force is the deadline alone") {
+  const runtime alone({.rnr = {.retry = 0, .deadline = 5s}});
+  const rnr_policy policy = rnr_in_force(alone.world());
+  CHECK(policy.transport == "shared memory");
+  CHECK_FALSE(policy.retry);
+  CHECK_FALSE(policy.resend);
+  CHECK(policy.deadline == 5s);
+  check_error(outcome_of([] { std::ignore = rnr_in_force(comm()); }), errc::invalid_argument, -1,
+              "no runtime");
+}
+
+TEST_CASE("registered buffers may touch but not overlap, and may outlive their runtime") {
+  static_assert(!std::is_constructible_v<registered_buffer, comm, buffer>);
+  buffer memory(100);
+  const std::span all(memory);
+  registered_buffer last;
+  const runtime alone;
+  const auto add = [&](std::span<std::byte> part) {
+    return outcome_of([&] { last = registered_buffer(alone.world(), part); });
+  };
+  registered_buffer middle(alone.world(), all.subspan(40, 20));
+  for (const auto part : {all, all.first(41), all.last(41), all.subspan(45, 1)}) {
+    check_error(add(part), errc::invalid_argument, -1, "overlaps");
+  }
+  for (const auto part : {all.first(40), all.last(40), all.subspan(45, 0)}) {
+    CHECK(add(part).message() == "");
+  }
+  middle = {};
+  CHECK(add(all).message() == "");
 }
 
 TEST_CASE("a missing provider or interface is refused at the start, with what there is") {

@@ -128,6 +128,8 @@ void connection::read_notes() {
     } else if (next->what == note::kind::memory) {
       descriptors.resize(1);
       context_.listener.on_shared(peer_, next->label, descriptors.front());
+    } else if (next->what == note::kind::gave_up) {
+      given_up_ = true;
     }
   }
   if (channel_->closed()) {
@@ -156,7 +158,12 @@ void connection::try_to_close() {
     timer_ = context_.events.after(200us, [this] { read_notes(); });
   } else if (has_everything()) {
     go_down({errc::peer_closed, "has left the job"});
+  } else if (given_up_) {
+    go_down({errc::peer_failed, "gave up on this rank, which was not ready to receive"});
   } else if (bad_news_ && !channel_->closed()) {
+    if (bad_news_->code == errc::receiver_not_ready) {
+      channel_->send(bytes_of(note{note::kind::gave_up}));
+    }
     go_down(*bad_news_);
   } else {
     go_down({errc::peer_failed, "ended without leaving the job"});

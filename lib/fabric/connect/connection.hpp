@@ -57,6 +57,8 @@ class connection {
   peer_id peer_;
   bool wanted_ = false;
   bool down_ = false;
+  /// The peer will not resend what we were not ready for, and has closed the link.
+  bool given_up_ = false;
 
   /// From the look-up of the address until the attempt ends, including the pause before a retry.
   bool dialling_ = false;

@@ -1,5 +1,6 @@
 #include "fabric/ofi/endpoint.hpp"
 
+#include "fabric/ofi/efa.hpp"
 #include "fabric/secret.hpp"
 
 #include <fmt/core.h>
@@ -38,7 +39,7 @@ std::vector<int> quiet_descriptors_of(fid_cq& queue) {
 
 }  // namespace
 
-endpoint::endpoint(provider chosen) : provider_(std::move(chosen)) {
+endpoint::endpoint(provider chosen, const rnr_options& rnr) : provider_(std::move(chosen)) {
   fi_info* info = provider_.info.get();
   fabric_ = open_object<fid_fabric>("fi_fabric", [&](fid_fabric** out) {
     return library::get().fabric(info->fabric_attr, out, nullptr);
@@ -55,7 +56,43 @@ endpoint::endpoint(provider chosen) : provider_(std::move(chosen)) {
       "fi_endpoint", [&](fid_ep** out) { return fi_endpoint(domain_.get(), info, out, nullptr); });
   check(fi_ep_bind(get(), &addresses_->fid, 0), "fi_ep_bind");
   check(fi_ep_bind(get(), &queue_->fid, FI_TRANSMIT | FI_RECV), "fi_ep_bind");
+  if (provider_.is_efa()) {
+    // Without an event queue, the provider reports a fault by aborting the process.
+    faults_ = open_object<fid_eq>("fi_eq_open", [&](fid_eq** out) {
+      fi_eq_attr attributes{};
+      attributes.wait_obj = FI_WAIT_NONE;
+      return fi_eq_open(fabric_.get(), &attributes, out, nullptr);
+    });
+    check(fi_ep_bind(get(), &faults_->fid, 0), "fi_ep_bind");
+    policy_ = efa::apply_policy(*endpoint_, provider_, rnr);
+  } else {
+    policy_ = policy_without_nic("libfabric " + provider_.name(), rnr);
+  }
   check(fi_enable(get()), "fi_enable");
+}
+
+bool endpoint::close() noexcept {
+  if (endpoint_ && fi_close(&endpoint_->fid) == -FI_EBUSY) {
+    return false;
+  }
+  std::ignore = endpoint_.release();
+  return true;
+}
+
+std::size_t endpoint::largest_send() const noexcept {
+  const auto stated = provider_.is_efa() ? efa::largest_send(*endpoint_) : std::nullopt;
+  return std::min(provider_.traits->frame_limit, stated.value_or(info().ep_attr->max_msg_size));
+}
+
+std::optional<std::string> endpoint::read_fault() {
+  std::uint32_t event = 0;
+  fi_eq_entry notice{};
+  fi_eq_err_entry fault{};
+  if (!faults_ || fi_eq_read(faults_.get(), &event, &notice, sizeof notice, 0) != -FI_EAVAIL ||
+      fi_eq_readerr(faults_.get(), &fault, 0) <= 0) {
+    return std::nullopt;
+  }
+  return fmt::format("{} (provider error {})", describe_status(fault.err), fault.prov_errno);
 }
 
 void endpoint::open_queue() {
@@ -100,17 +137,15 @@ fi_addr_t endpoint::add_peer(const offer& theirs) {
   return added;
 }
 
-registration endpoint::register_local(bytes buffer) {
-  return registers_locally() ? register_memory(buffer, FI_SEND | FI_RECV | FI_WRITE | FI_READ)
-                             : nullptr;
+void endpoint::abandon_peer(fi_addr_t peer) noexcept {
+  if (provider_.is_efa()) {
+    fi_av_remove(addresses_.get(), &peer, 1, 0);
+  }
 }
 
-registration endpoint::register_for_peers(bytes buffer, std::uint64_t access,
-                                          remote_region& region) {
-  registration memory = register_memory(buffer, access);
-  region = {has_mode(FI_MR_VIRT_ADDR) ? reinterpret_cast<std::uintptr_t>(buffer.data()) : 0,
-            fi_mr_key(memory.get())};
-  return memory;
+remote_region endpoint::region_of(const registration& memory, bytes buffer) const noexcept {
+  return {has_mode(FI_MR_VIRT_ADDR) ? reinterpret_cast<std::uintptr_t>(buffer.data()) : 0,
+          fi_mr_key(memory.get())};
 }
 
 registration endpoint::register_memory(bytes buffer, std::uint64_t access) {

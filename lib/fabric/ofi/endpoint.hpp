@@ -9,7 +9,7 @@
 namespace cofab::fabric::ofi {
 
 /// Registered memory. It is null where the provider needs none.
-using registration = handle<fid_mr>;
+using registration = std::shared_ptr<fid_mr>;
 
 inline void* descriptor_of(const registration& memory) noexcept {
   return memory ? fi_mr_desc(memory.get()) : nullptr;
@@ -18,21 +18,31 @@ inline void* descriptor_of(const registration& memory) noexcept {
 /// The libfabric objects of a process, and the provider's modes turned into plain calls.
 class endpoint {
  public:
-  explicit endpoint(provider chosen);
+  endpoint(provider chosen, const rnr_options& rnr);
 
   [[nodiscard]] const provider& chosen() const noexcept { return provider_; }
   [[nodiscard]] const fi_info& info() const noexcept { return *provider_.info; }
   [[nodiscard]] fid_ep* get() const noexcept { return endpoint_.get(); }
   [[nodiscard]] fid_cq* completions() const noexcept { return queue_.get(); }
+  [[nodiscard]] const rnr_policy& policy() const noexcept { return policy_; }
+  [[nodiscard]] std::size_t largest_send() const noexcept;
 
   /// Our address and provider, for a peer.
   [[nodiscard]] offer describe() const;
   fi_addr_t add_peer(const offer& theirs);
 
+  /// Makes EFA give up what it still holds for the peer, perhaps without completions.
+  void abandon_peer(fi_addr_t peer) noexcept;
+
   /// Whether local buffers must be registered.
   [[nodiscard]] bool registers_locally() const noexcept { return has_mode(FI_MR_LOCAL); }
-  registration register_local(bytes buffer);
-  registration register_for_peers(bytes buffer, std::uint64_t access, remote_region& region);
+  registration register_memory(bytes buffer, std::uint64_t access);
+
+  /// How a peer names the start of `buffer`, of which `memory` is the registration.
+  [[nodiscard]] remote_region region_of(const registration& memory, bytes buffer) const noexcept;
+
+  /// An error that belongs to no operation, if the provider has reported one.
+  std::optional<std::string> read_fault();
 
   /// One of these becomes readable when the provider has work. Some providers have none.
   [[nodiscard]] const std::vector<int>& wait_descriptors() const noexcept {
@@ -43,7 +53,8 @@ class endpoint {
   [[nodiscard]] bool try_wait() const noexcept;
 
   /// Ends all operations. Buffers and registrations may be freed after this, and before the rest.
-  void close() noexcept { endpoint_.reset(); }
+  /// Returns false if the provider wants the registrations closed first.
+  bool close() noexcept;
 
  private:
   [[nodiscard]] bool has_mode(int bit) const noexcept {
@@ -51,10 +62,11 @@ class endpoint {
   }
 
   void open_queue();
-  registration register_memory(bytes buffer, std::uint64_t access);
 
   provider provider_;
+  rnr_policy policy_;
   handle<fid_fabric> fabric_;
+  handle<fid_eq> faults_;
   handle<fid_domain> domain_;
   handle<fid_av> addresses_;
   handle<fid_cq> queue_;

@@ -2,7 +2,9 @@
 
 #include "fabric/copy.hpp"
 #include "fabric/ofi/ofi_transport.hpp"
+#include "fabric/secret.hpp"
 
+#include <fmt/core.h>
 #include <rdma/fi_rma.h>
 
 #include <algorithm>
@@ -11,14 +13,12 @@ namespace cofab::fabric {
 namespace {
 
 using namespace std::chrono_literals;
+using ofi::frame_header;
 using ofi::post;
 
 /// From this size a body is sent from where it lies.
 constexpr std::size_t smallest_borrowed_body = 8192;
 constexpr std::size_t largest_transfer = std::size_t{1} << 30;
-
-/// How far ahead of a missing frame a peer can honestly be.
-constexpr std::uint32_t reorder_window = 1U << 16;
 
 link_limits limits_for(const ofi_transport& owner) {
   const std::size_t frame = owner.frame_limit();
@@ -26,6 +26,12 @@ link_limits limits_for(const ofi_transport& owner) {
           .batch = std::min<std::size_t>(frame, 32768),
           .eager = std::min<std::size_t>(65536, 8 * frame),
           .borrowed = owner.can_gather() ? smallest_borrowed_body : ~std::size_t{0}};
+}
+
+ofi::backoff waits_for(const network& job, peer_id peer) {
+  const rnr_options& rnr = job.settings().rnr;
+  const auto seed = static_cast<std::uint32_t>(rnr.seed ? *rnr.seed : random_value<int>());
+  return {rnr.backoff_min, rnr.backoff_max, {seed, job.rank(), peer}};
 }
 
 struct registered_exposure final : exposure {
@@ -47,17 +53,21 @@ ofi_link::ofi_link(ofi_transport& owner, const link_terms& terms)
       dialled_(terms.dialled),
       address_(owner.port().add_peer(terms.theirs)),
       token_(terms.token),
-      our_slot_(terms.theirs.slot) {
+      our_slot_(terms.theirs.slot),
+      // Hardware completes a send only after a round trip, and its frames are small.
+      most_in_flight_(owner.port().chosen().traits->hardware ? 32 : 16),
+      most_unconfirmed_(owner.most_unconfirmed()),
+      waits_(waits_for(owner.host().owner, peer_)) {
   owner_.add(peer_, *this);
   owner_.count_unsettled(1);
 }
 
 ofi_link::~ofi_link() {
   owner_.remove(peer_, *this);
-  for (const auto* posts : {&frames_, &transfers_}) {
+  for (const auto* posts : {&frames_, &others_, &early_}) {
     for (post* each : *posts) {
       each->owner = nullptr;
-      if (each->completed || std::ranges::count(deferred_, each) != 0) {
+      if (each->now != post::stage::with_provider) {
         owner_.pool().give_back(*each);
       }
     }
@@ -76,26 +86,50 @@ void ofi_link::activate() noexcept {
 }
 
 bool ofi_link::transmit(bytes head, bytes body) noexcept {
-  if (!has_room(0, 1)) {
+  if (!has_capacity(1) || (backing_off_ && !room_promised_)) {
     return false;
   }
-  post& frame = owner_.pool().take(post::kind::frame, this);
-  const ofi::frame_header header{token_, our_slot_, sent_++, received_, 0};
-  if (body.size() >= limits.borrowed) {
-    frame.borrowed = std::exchange(body, {});
+  room_promised_ = false;
+  const bool wants_receipt = most_unconfirmed_ != 0 && sent_ % (most_unconfirmed_ / 2) == 0;
+  post* const frame =
+      begin_message(post::kind::frame,
+                    wants_receipt ? frame_header::kind::wants_receipt : frame_header::kind::frame);
+  if (frame == nullptr) {
+    return false;
   }
-  std::memcpy(frame.buffer, &header, sizeof header);
-  copy_bytes(frame.buffer + sizeof header, head);
-  copy_bytes(frame.buffer + sizeof header + head.size(), body);
-  frame.length = sizeof header + head.size() + body.size();
-  frames_.push_back(&frame);
-  submit(frame);
+  ++sent_;
+  if (body.size() >= limits.borrowed) {
+    frame->borrowed = std::exchange(body, {});
+  }
+  copy_bytes(frame->buffer + frame->length, head);
+  copy_bytes(frame->buffer + frame->length + head.size(), body);
+  frame->length += head.size() + body.size();
+  frames_.push_back(frame);
+  submit(*frame);
   return true;
+}
+
+void ofi_link::send_receipt() noexcept {
+  if (post* const receipt = begin_message(post::kind::receipt, frame_header::kind::receipt)) {
+    others_.push_back(receipt);
+    submit(*receipt);
+  }
+}
+
+post* ofi_link::begin_message(post::kind what, frame_header::kind marked) noexcept try {
+  post& message = owner_.pool().take(what, this);
+  const frame_header header{token_, our_slot_, sent_, received_, marked};
+  std::memcpy(message.buffer, &header, sizeof header);
+  message.length = sizeof header;
+  return &message;
+} catch (const error& cause) {
+  stop(fmt::format("cannot be sent to: {}", cause.what()));
+  return nullptr;
 }
 
 std::unique_ptr<exposure> ofi_link::expose(std::span<std::byte> buffer) try {
   auto exposed = std::make_unique<registered_exposure>(owner_);
-  exposed->memory = owner_.port().register_for_peers(buffer, FI_REMOTE_WRITE, exposed->region);
+  exposed->memory = owner_.registrations().for_peer(peer_, buffer, exposed->region);
   return exposed;
 } catch (const error&) {
   return nullptr;
@@ -113,7 +147,8 @@ bool ofi_link::access(direction way, std::span<std::byte> local, remote_region r
 
 bool ofi_link::start_transfer(post::kind what, bytes local, remote_region remote, void* token,
                               transfer_id id) try {
-  ofi::registration registered = owner_.port().register_local(local);
+  ofi::registration registered =
+      owner_.registrations().for_us(local, what == post::kind::read ? FI_READ : FI_WRITE);
   post& next = owner_.pool().take(what, this);
   next.borrowed_registration = std::move(registered);
   next.token = token;
@@ -121,7 +156,7 @@ bool ofi_link::start_transfer(post::kind what, bytes local, remote_region remote
   next.target = remote;
   next.rest = local;
   take_next_piece(next);
-  transfers_.push_back(&next);
+  others_.push_back(&next);
   submit(next);
   return true;
 } catch (const error&) {
@@ -136,19 +171,35 @@ void ofi_link::take_next_piece(post& transfer) noexcept {
 }
 
 void ofi_link::submit(post& next) noexcept {
-  if (!deferred_.empty()) {
-    deferred_.push_back(&next);
-  } else if (!hand_to_provider(next)) {
-    deferred_.push_back(&next);
-    owner_.retry_soon(*this);
+  if (!deferred_.empty() || !hand_to_provider(next)) {
+    defer(next);
   }
 }
 
+void ofi_link::defer(post& next) noexcept {
+  if (deferred_.empty()) {
+    owner_.retry_soon(*this);
+  }
+  deferred_.push_back(&next);
+}
+
 bool ofi_link::retry() noexcept {
+  if (resume_at_ && clock::now() < *resume_at_) {
+    return !stopped_;
+  }
+  resume_at_.reset();
   const auto refused =
       std::ranges::find_if_not(deferred_, [this](post* next) { return hand_to_provider(*next); });
   deferred_.erase(deferred_.begin(), refused);
-  return !deferred_.empty() && !stopped_;
+  if (deferred_.empty() || stopped_) {
+    return false;
+  }
+  // Turning operations away is all that this provider shows of its back-off.
+  if (up_ && owner_.port().policy().resend == rnr_resend::provider) {
+    rnr_counts_.events += backing_off_ ? 0 : 1;
+    hinder(*deferred_.front());
+  }
+  return true;
 }
 
 bool ofi_link::hand_to_provider(post& next) noexcept {
@@ -157,7 +208,7 @@ bool ofi_link::hand_to_provider(post& next) noexcept {
   }
   const iovec borrowed{const_cast<std::byte*>(next.borrowed.data()), next.borrowed.size()};
   ssize_t status = 0;
-  if (next.what == post::kind::frame) {
+  if (next.what == post::kind::frame || next.what == post::kind::receipt) {
     const std::array pieces{iovec{next.buffer, next.length}, borrowed};
     std::array<void*, 2> descriptors{next.descriptor, nullptr};
     const fi_msg message{
@@ -174,6 +225,8 @@ bool ofi_link::hand_to_provider(post& next) noexcept {
                  : fi_writemsg(owner_.port().get(), &message, write_flags);
   }
   if (status == 0) {
+    rnr_counts_.resends += next.now == post::stage::refused ? 1 : 0;
+    next.now = post::stage::with_provider;
     ++with_provider_;
     owner_.count_unsettled(1);
   } else if (status != -FI_EAGAIN) {
@@ -186,27 +239,67 @@ void ofi_link::on_completed(post& done, int status) noexcept {
   --with_provider_;
   owner_.count_unsettled(-1);
   quiet_since_.reset();
+  if (status == FI_ENORX) [[unlikely]] {
+    on_refused(done);
+    return;
+  }
   if (status != 0) [[unlikely]] {
-    done.completed = true;
+    done.now = post::stage::lost;
     stop("lost its connection: " + ofi::describe_status(status));
-  } else if (done.what == post::kind::frame) {
-    done.completed = true;
-    while (!frames_.empty() && frames_.front()->completed && !failed_) {
+    return;
+  }
+  done.now = post::stage::completed;
+  if (std::exchange(done.hindered, false)) [[unlikely]] {
+    backing_off_ = --hindered_ != 0;
+    waits_.reset();
+  }
+  if (done.what == post::kind::frame) {
+    while (!frames_.empty() && frames_.front()->now == post::stage::completed && !failed_) {
       owner_.pool().give_back(*frames_.front());
       frames_.erase(frames_.begin());
       ++left_;
     }
-  } else if (!done.rest.empty()) {
+  } else if (done.what != post::kind::receipt && !done.rest.empty()) {
     take_next_piece(done);
     submit(done);
   } else {
+    const bool transfer = done.what != post::kind::receipt;
     const transfer_id id = done.transfer;
     void* const token = done.token;
-    transfers_.erase(std::ranges::find(transfers_, &done));
+    others_.erase(std::ranges::find(others_, &done));
     owner_.pool().give_back(done);
-    link_events& events = owner_.host().events;
-    token != nullptr ? events.on_accessed(token) : events.on_written(peer_, id);
+    if (link_events& events = owner_.host().events; transfer) {
+      token != nullptr ? events.on_accessed(token) : events.on_written(peer_, id);
+    }
   }
+}
+
+void ofi_link::on_refused(post& refused) noexcept {
+  ++rnr_counts_.events;
+  const rnr_policy& policy = owner_.port().policy();
+  if (policy.resend != rnr_resend::cofab) {
+    // What is ahead of the lost packet may still arrive, and counts. Nothing behind it ever will.
+    refused.now = post::stage::lost;
+    stopped_ = true;
+    owner_.host().on_broken(
+        peer_,
+        fmt::format("had no receive buffer after {} retries by the NIC, and with rnr.resend = none "
+                    "the dropped packet ends the link",
+                    policy.retry.value_or(0)),
+        errc::receiver_not_ready);
+    return;
+  }
+  refused.now = post::stage::refused;
+  hinder(refused);
+  defer(refused);
+  if (!resume_at_) {
+    resume_at_ = clock::now() + waits_.next();
+  }
+}
+
+void ofi_link::hinder(post& held) noexcept {
+  hindered_ += std::exchange(held.hindered, true) ? 0 : 1;
+  backing_off_ = true;
 }
 
 void ofi_link::stop(std::string reason) noexcept {
@@ -214,49 +307,26 @@ void ofi_link::stop(std::string reason) noexcept {
   owner_.host().on_broken(peer_, std::move(reason));
 }
 
-void ofi_link::on_frame(const ofi::frame_header& header, bytes frame) noexcept {
-  if (header.token != token_) {
-    return;
+bool ofi_link::wind_down(bool complete) noexcept {
+  stopped_ = true;
+  owner_.poll();
+  if (!has_gone_quiet(complete)) {
+    return false;
   }
-  quiet_since_.reset();
-  if (header.sequence != received_) [[unlikely]] {
-    if (header.sequence - received_ > reorder_window) {
-      stop("sent a frame out of sequence");
-    } else {
-      early_[header.sequence].assign(frame.begin(), frame.end());
-    }
-    return;
+  // The peer may be alive, so neither it nor the provider may be left a way into callers' buffers.
+  owner_.registrations().revoke(peer_);
+  if (with_provider_ != 0) {
+    owner_.port().abandon_peer(address_);
   }
-  confirmed_ = header.expected;
-  deliver(frame);
-  while (!early_.empty()) {
-    const auto next = early_.extract(received_);
-    if (!next) {
-      break;
-    }
-    deliver(next.mapped());
+  for (post* each : others_) {
+    each->borrowed_registration.reset();
   }
-}
-
-void ofi_link::deliver(bytes frame) noexcept {
-  ++received_;
-  if (up_) [[likely]] {
-    owner_.host().events.on_frame(peer_, frame);
-    return;
-  }
-  if (dialled_) {
-    transmit({}, {});
-  }
-  up_ = true;
-  owner_.count_unsettled(-1);
-  owner_.host().events.on_up(peer_, *this);
+  return true;
 }
 
 // No provider says that a peer is gone, so we go by silence. What a killed process had sent may
 // still be in the kernel, and some providers never complete what was posted to it.
-bool ofi_link::wind_down(bool complete) noexcept {
-  stopped_ = true;
-  owner_.poll();
+bool ofi_link::has_gone_quiet(bool complete) noexcept {
   if (complete && with_provider_ == 0) {
     return true;
   }

@@ -1,9 +1,9 @@
 #pragma once
 
+#include "fabric/ofi/backoff.hpp"
 #include "fabric/ofi/post.hpp"
 
 #include <chrono>
-#include <map>
 
 namespace cofab::fabric {
 
@@ -13,13 +13,20 @@ class ofi_transport;
 ///
 /// The side that answered the handshake sends an empty frame, and the dialler replies with one.
 /// That makes the provider connect, from one side only, before anyone depends on the link.
+///
+/// A frame has left once it and all before it have completed. One that the receiver refused has
+/// not, so no send completes while a resend is still owed.
 class ofi_link final : public transport_link, remote_writer {
  public:
+  using clock = std::chrono::steady_clock;
+
   ofi_link(ofi_transport& owner, const link_terms& terms);
   ~ofi_link() override;
 
   bool has_room(std::size_t, std::size_t frames) noexcept override {
-    return frames_.size() + frames <= most_frames_in_flight && !stopped_;
+    const bool room = has_capacity(frames) && !backing_off_;
+    room_promised_ |= room;
+    return room;
   }
   bool transmit(bytes head, bytes body) noexcept override;
   remote_writer* writer() noexcept override;
@@ -32,16 +39,23 @@ class ofi_link final : public transport_link, remote_writer {
   [[nodiscard]] bool safe_to_close() const noexcept override { return confirmed_ == sent_ || !up_; }
   bool wind_down(bool complete) noexcept override;
 
-  void on_frame(const ofi::frame_header& header, bytes frame) noexcept;
+  /// Returns true if it keeps `received`, which it later gives back to the pool.
+  bool on_arrival(const ofi::frame_header& header, ofi::post& received) noexcept;
   void on_completed(ofi::post& done, int status) noexcept;
 
-  /// Tries again what the provider had no room for. Returns whether any of it is left.
+  /// Tries again what the provider or the receiver had no room for. Returns whether any is left.
   bool retry() noexcept;
 
- private:
-  using clock = std::chrono::steady_clock;
+  /// Before this, `retry` has nothing to do.
+  [[nodiscard]] std::optional<clock::time_point> resume_time() const noexcept { return resume_at_; }
 
-  static constexpr std::size_t most_frames_in_flight = 16;
+  void stop(std::string reason) noexcept;
+
+ private:
+  [[nodiscard]] bool has_capacity(std::size_t frames) const noexcept {
+    return frames_.size() + frames <= most_in_flight_ && !stopped_ &&
+           (most_unconfirmed_ == 0 || sent_ - confirmed_ + frames <= most_unconfirmed_);
+  }
 
   std::unique_ptr<exposure> expose(std::span<std::byte> buffer) override;
   bool write(transfer_id id, bytes data, remote_region target) override;
@@ -49,10 +63,16 @@ class ofi_link final : public transport_link, remote_writer {
   bool start_transfer(ofi::post::kind what, bytes local, remote_region remote, void* token,
                       transfer_id id);
   void take_next_piece(ofi::post& transfer) noexcept;
+  ofi::post* begin_message(ofi::post::kind what, ofi::frame_header::kind marked) noexcept;
+  void send_receipt() noexcept;
   void submit(ofi::post& next) noexcept;
+  void defer(ofi::post& next) noexcept;
   bool hand_to_provider(ofi::post& next) noexcept;
-  void deliver(bytes frame) noexcept;
-  void stop(std::string reason) noexcept;
+  void on_refused(ofi::post& refused) noexcept;
+  void hinder(ofi::post& held) noexcept;
+  bool hold_early(std::uint32_t sequence, ofi::post& received) noexcept;
+  void deliver(const ofi::post& received) noexcept;
+  bool has_gone_quiet(bool complete) noexcept;
 
   ofi_transport& owner_;
   peer_id peer_;
@@ -61,21 +81,31 @@ class ofi_link final : public transport_link, remote_writer {
   std::uint64_t token_;
   std::uint32_t our_slot_;
   std::uint32_t confirmed_ = first_frame;
+  std::size_t most_in_flight_;
+  /// If not 0, frames wait for receipts so as not to use up the receiver's buffers.
+  std::uint32_t most_unconfirmed_;
+  /// The next frame is taken even if a back-off has begun since `has_room`.
+  bool room_promised_ = false;
   bool up_ = false;
   /// Nothing more is handed to the provider.
   bool stopped_ = false;
   /// An operation was lost, so no further frame counts as having left.
   bool failed_ = false;
 
-  /// Frames in order until they have left, and transfers until they have completed.
+  /// Frames in order until they have left, and other operations until they have completed.
   std::vector<ofi::post*> frames_;
-  std::vector<ofi::post*> transfers_;
+  std::vector<ofi::post*> others_;
   /// Those of them that the provider has not taken yet, in order.
   std::vector<ofi::post*> deferred_;
   std::size_t with_provider_ = 0;
 
-  /// Frames that overtook an earlier one.
-  std::map<std::uint32_t, std::vector<std::byte>> early_;
+  /// The back-off lasts until all hindered operations have got through.
+  std::size_t hindered_ = 0;
+  ofi::backoff waits_;
+  std::optional<clock::time_point> resume_at_;
+
+  /// Frames that overtook an earlier one, the next to be delivered last.
+  std::vector<ofi::post*> early_;
 
   std::optional<clock::time_point> quiet_since_;
   unsigned quiet_checks_ = 0;

@@ -8,25 +8,58 @@ namespace {
 using namespace std::chrono_literals;
 using ofi::post;
 
-constexpr std::size_t receive_buffers = 32;
+constexpr std::size_t usual_receive_buffers = 32;
+
+/// A link may always be this far ahead of its peer, which is more than the parts of two messages.
+constexpr std::size_t least_unconfirmed = 32;
+/// Buffers that a peer's receipts may take.
+constexpr std::size_t receipt_allowance = 4;
 
 }  // namespace
 
 ofi_transport::ofi_transport(const transport_host& host, reactor& events, provider chosen)
     : host_(host),
       reactor_(events),
-      port_(std::move(chosen)),
-      pool_(port_,
-            std::min(port_.chosen().traits->frame_limit, port_.info().ep_attr->max_msg_size)) {
-  while (unposted_receives_.size() < std::min(receive_buffers, port_.info().rx_attr->size)) {
+      port_(std::move(chosen), host.owner.settings().rnr),
+      pool_(port_, port_.largest_send()),
+      registrations_(port_, *host.owner.registry()) {
+  while (unposted_receives_.size() < receive_buffers()) {
     unposted_receives_.push_back(&pool_.take(post::kind::receive, nullptr));
   }
-  post_receives();
+  // EFA posts its own buffers at the first read, and until then is not ready for anything.
+  poll();
 }
 
 ofi_transport::~ofi_transport() {
   disarm();
-  port_.close();
+  registrations_.clear();
+  if (!port_.close()) {
+    pool_.close_registrations();
+    port_.close();
+  }
+}
+
+std::size_t ofi_transport::receive_buffers() const noexcept {
+  // On efa-direct ours are the only ones, and a packet that finds none is refused.
+  const std::size_t wanted =
+      port_.chosen().traits->rnr == rnr_style::sender_resends
+          ? std::clamp<std::size_t>((least_unconfirmed + receipt_allowance) * host_.owner.size(),
+                                    512, 1024)
+          : usual_receive_buffers;
+  return std::min(wanted, port_.info().rx_attr->size);
+}
+
+// A frame that meets RNR has its place in the sequence, and cannot be taken back at a deadline. So
+// with a deadline each sender keeps to its share of the receiver's buffers, and waits before that.
+std::uint32_t ofi_transport::most_unconfirmed() const noexcept {
+  if (!port_.chosen().is_efa() || !port_.policy().deadline) {
+    return 0;
+  }
+  const bool direct = port_.chosen().traits->rnr == rnr_style::sender_resends;
+  const std::size_t buffers = direct ? receive_buffers() : port_.info().rx_attr->size;
+  const std::size_t share = buffers / std::max(host_.owner.size() - 1, 1U);
+  return static_cast<std::uint32_t>(std::max(share, least_unconfirmed + receipt_allowance) -
+                                    receipt_allowance);
 }
 
 offer ofi_transport::make_offer(peer_id peer, bool, std::vector<unique_fd>&) {
@@ -60,8 +93,8 @@ std::unique_ptr<exposure> ofi_transport::expose(std::span<std::byte> buffer) try
     return nullptr;
   }
   auto exposed = std::make_unique<lasting_exposure>();
-  exposed->memory =
-      port_.register_for_peers(buffer, FI_REMOTE_WRITE | FI_REMOTE_READ, exposed->region);
+  exposed->memory = port_.register_memory(buffer, FI_REMOTE_WRITE | FI_REMOTE_READ);
+  exposed->region = port_.region_of(exposed->memory, buffer);
   return exposed;
 } catch (const error&) {
   return nullptr;
@@ -86,25 +119,41 @@ void ofi_transport::remove(peer_id peer, ofi_link& removed) noexcept {
 bool ofi_transport::poll() noexcept {
   // Reposting waits until now, so that it does not delay the answer to the last frame.
   post_receives();
+  registrations_.sweep();
   std::array<fi_cq_msg_entry, 32> entries;
   const ssize_t count = fi_cq_read(port_.completions(), entries.data(), entries.size());
   for (ssize_t i = 0; i < count; ++i) {
     const fi_cq_msg_entry& entry = entries[static_cast<std::size_t>(i)];
     complete(entry.op_context, entry.len, 0);
   }
-  if (count == -FI_EAVAIL) {
-    read_error();
-  }
+  const bool news = count > 0 || (count == -FI_EAVAIL && read_error());
   if (!retrying_.empty()) [[unlikely]] {
     std::erase_if(retrying_, [](ofi_link* blocked) { return !blocked->retry(); });
   }
-  return count > 0 || count == -FI_EAVAIL;
+  return news;
 }
 
-void ofi_transport::read_error() noexcept {
+/// A refusal is no news: a worker that took it for some would spin through every back-off.
+bool ofi_transport::read_error() noexcept {
   fi_cq_err_entry entry{};
   if (fi_cq_readerr(port_.completions(), &entry, 0) > 0) {
     complete(entry.op_context, 0, entry.err != 0 ? entry.err : FI_EOTHER);
+  }
+  return entry.err != FI_ENORX;
+}
+
+void ofi_transport::check_events() noexcept {
+  if (const auto fault = port_.read_fault()) {
+    break_all_links(*fault);
+  }
+}
+
+// Nothing tells what was lost, so any link could be waiting for it.
+void ofi_transport::break_all_links(const std::string& cause) noexcept {
+  for (ofi_link* each : links_) {
+    if (each != nullptr) {
+      each->stop("is cut off by a fault of this rank's endpoint: " + cause);
+    }
   }
 }
 
@@ -113,22 +162,27 @@ void ofi_transport::complete(void* context, std::size_t length, int status) noex
     return;
   }
   post& done = *static_cast<post*>(context);
-  if (done.what != post::kind::receive) {
-    if (done.owner != nullptr) {
-      done.owner->on_completed(done, status);
-    } else {
-      pool_.give_back(done);
-    }
-    return;
+  if (done.what == post::kind::receive) {
+    on_received(done, length);
+  } else if (done.owner != nullptr) {
+    done.owner->on_completed(done, status);
+  } else {
+    pool_.give_back(done);
   }
-  unposted_receives_.push_back(&done);
+}
+
+void ofi_transport::on_received(post& done, std::size_t length) noexcept try {
+  bool kept = false;
   ofi::frame_header header;
   if (length >= sizeof header && length <= pool_.buffer_size()) {
     std::memcpy(&header, done.buffer, sizeof header);
-    if (header.slot < links_.size() && links_[header.slot] != nullptr) {
-      links_[header.slot]->on_frame(header, bytes(done.buffer, length).subspan(sizeof header));
-    }
+    done.length = length;
+    kept = header.slot < links_.size() && links_[header.slot] != nullptr &&
+           links_[header.slot]->on_arrival(header, done);
   }
+  unposted_receives_.push_back(kept ? &pool_.take(post::kind::receive, nullptr) : &done);
+} catch (const error& cause) {
+  break_all_links(cause.what());
 }
 
 void ofi_transport::post_receives() noexcept {
@@ -147,7 +201,10 @@ std::chrono::nanoseconds ofi_transport::arm(std::chrono::nanoseconds idle) noexc
   if (poll() || (unsettled_ != 0 && idle < 2ms)) {
     return 0ns;
   }
-  const auto back_off = std::clamp<std::chrono::nanoseconds>(idle / 8, 50us, 4ms);
+  check_events();
+  // While sends are outstanding, the provider's own back-off ends only inside a poll.
+  const auto back_off =
+      std::min(std::clamp<std::chrono::nanoseconds>(idle / 8, 50us, 4ms), time_to_next_resend());
   if (port_.wait_descriptors().empty()) {
     return back_off;
   }
@@ -162,6 +219,16 @@ std::chrono::nanoseconds ofi_transport::arm(std::chrono::nanoseconds idle) noexc
   }
   const bool settled = unsettled_ == 0 && retrying_.empty() && unposted_receives_.empty();
   return all_armed && settled ? std::chrono::nanoseconds::max() : back_off;
+}
+
+std::chrono::nanoseconds ofi_transport::time_to_next_resend() const noexcept {
+  auto least = std::chrono::nanoseconds::max();
+  for (const ofi_link* blocked : retrying_) {
+    if (const auto resume = blocked->resume_time()) {
+      least = std::min<std::chrono::nanoseconds>(least, *resume - ofi_link::clock::now());
+    }
+  }
+  return std::max(least, 0ns);
 }
 
 void ofi_transport::disarm() noexcept {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "fabric/ofi/ofi_link.hpp"
+#include "fabric/ofi/registrations.hpp"
 
 namespace cofab::fabric {
 
@@ -19,6 +20,7 @@ class ofi_transport final : public transport {
   std::unique_ptr<exposure> expose(std::span<std::byte> buffer);
 
   bool poll() noexcept;
+  void check_events() noexcept;
 
   /// Returns how long it is safe to sleep.
   std::chrono::nanoseconds arm(std::chrono::nanoseconds idle) noexcept;
@@ -28,6 +30,9 @@ class ofi_transport final : public transport {
   [[nodiscard]] const transport_host& host() const noexcept { return host_; }
   ofi::endpoint& port() noexcept { return port_; }
   ofi::post_pool& pool() noexcept { return pool_; }
+  ofi::registrations& registrations() noexcept { return registrations_; }
+  /// How many frames a link may send that its peer has not taken yet, or 0 for any number.
+  [[nodiscard]] std::uint32_t most_unconfirmed() const noexcept;
   [[nodiscard]] std::size_t frame_limit() const noexcept;
   [[nodiscard]] bool can_gather() const noexcept;
   [[nodiscard]] bool uses_rma() const noexcept;
@@ -41,13 +46,18 @@ class ofi_transport final : public transport {
 
  private:
   void complete(void* context, std::size_t length, int status) noexcept;
-  void read_error() noexcept;
+  void on_received(ofi::post& done, std::size_t length) noexcept;
+  bool read_error() noexcept;
+  void break_all_links(const std::string& cause) noexcept;
+  [[nodiscard]] std::size_t receive_buffers() const noexcept;
+  [[nodiscard]] std::chrono::nanoseconds time_to_next_resend() const noexcept;
   void post_receives() noexcept;
 
   const transport_host& host_;
   reactor& reactor_;
   ofi::endpoint port_;
   ofi::post_pool pool_;
+  ofi::registrations registrations_;
   std::vector<ofi_link*> links_;
   std::vector<ofi_link*> retrying_;
   std::vector<ofi::post*> unposted_receives_;

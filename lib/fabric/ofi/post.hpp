@@ -2,6 +2,8 @@
 
 #include "fabric/ofi/endpoint.hpp"
 
+#include <unistd.h>
+
 #include <memory>
 #include <vector>
 
@@ -13,22 +15,33 @@ namespace ofi {
 
 /// Precedes every frame. A frame with nothing after it opens the link.
 struct frame_header {
+  enum class kind : std::uint32_t {
+    frame,
+    /// A frame that the receiver answers with a receipt, once it has delivered it.
+    wants_receipt,
+    /// Not a frame, and outside the sequence: it only carries `expected`.
+    receipt,
+  };
+
   std::uint64_t token;
   /// The number by which the receiver knows the sender.
   std::uint32_t slot;
   std::uint32_t sequence;
   /// The sequence number that the sender expects next from the receiver.
   std::uint32_t expected;
-  std::uint32_t unused;
+  kind what;
 };
 
 /// An operation handed to the provider. Its address is the context of its completion.
 struct post {
-  enum class kind : unsigned char { receive, frame, write, read };
+  enum class kind : unsigned char { receive, frame, receipt, write, read };
+  enum class stage : unsigned char { unsent, refused, with_provider, completed, lost };
 
   fi_context2 provider_scratch;
   kind what;
-  bool completed;
+  stage now;
+  /// It has met a receiver that was not ready.
+  bool hindered;
   /// Null once the link is gone, after which the completion is only recycled.
   ofi_link* owner;
 
@@ -55,6 +68,7 @@ class post_pool {
 
   [[nodiscard]] std::size_t buffer_size() const noexcept { return buffer_size_; }
 
+  /// Throws if more memory is needed and cannot be registered.
   post& take(post::kind what, ofi_link* owner) {
     if (free_.empty()) {
       grow();
@@ -62,7 +76,8 @@ class post_pool {
     post& taken = *free_.back();
     free_.pop_back();
     taken.what = what;
-    taken.completed = false;
+    taken.now = post::stage::unsent;
+    taken.hindered = false;
     taken.owner = owner;
     taken.borrowed = {};
     return taken;
@@ -73,20 +88,36 @@ class post_pool {
     free_.push_back(&done);
   }
 
+  /// For a provider that will not close its endpoint before this.
+  void close_registrations() noexcept {
+    for (const auto& each : slabs_) {
+      each->registered.reset();
+      for (post& member : each->posts) {
+        member.borrowed_registration.reset();
+      }
+    }
+  }
+
  private:
   struct slab {
-    std::array<post, 8> posts{};
+    std::vector<post> posts;
     std::unique_ptr<std::byte[]> buffers;
     registration registered;
   };
 
   void grow() {
     auto added = std::make_unique<slab>();
+    added->posts.resize(port_.registers_locally() ? 64 : 8);
     const std::size_t stride = (buffer_size_ + 63) / 64 * 64;
-    const std::size_t size = stride * added->posts.size();
-    added->buffers = std::make_unique_for_overwrite<std::byte[]>(size);
-    added->registered = port_.register_local({added->buffers.get(), size});
+    // Whole pages, since a forked child may lack every page that a registration touches.
+    const auto page = static_cast<std::size_t>(getpagesize());
+    const std::size_t size = (stride * added->posts.size() + page - 1) / page * page;
+    added->buffers = std::make_unique_for_overwrite<std::byte[]>(size + page);
     std::byte* buffer = added->buffers.get();
+    buffer += page - reinterpret_cast<std::uintptr_t>(buffer) % page;
+    if (port_.registers_locally()) {
+      added->registered = port_.register_memory({buffer, size}, FI_SEND | FI_RECV);
+    }
     for (post& each : added->posts) {
       each.buffer = std::exchange(buffer, buffer + stride);
       each.descriptor = descriptor_of(added->registered);

@@ -1,6 +1,7 @@
 #include "fabric/ofi/providers.hpp"
 
 #include "fabric/environment.hpp"
+#include "fabric/ofi/efa.hpp"
 
 #include <fmt/format.h>
 #include <net/if.h>
@@ -17,8 +18,10 @@ namespace {
 constexpr std::size_t stream_frame = 65536 + 64;
 
 /// In order of preference. The last entry stands for any other.
-constexpr std::array<provider_traits, 9> known_providers{{
-    {"efa", "RDMA hardware", true, true, FI_WAIT_FD, 8192},
+constexpr std::array<provider_traits, 10> known_providers{{
+    {"efa", "RDMA hardware", true, true, FI_WAIT_FD, 8192, rnr_style::provider_resends},
+    {"efa-direct", "RDMA hardware, on which cofab orders and resends", true, true, FI_WAIT_FD, 8192,
+     rnr_style::sender_resends},
     {"cxi", "RDMA hardware", true, true, FI_WAIT_NONE, 8192},
     {"verbs;ofi_rxm", "RDMA hardware", true, true, FI_WAIT_FD, 8192},
     {"opx", "RDMA hardware", true, true, FI_WAIT_NONE, 8192},
@@ -35,13 +38,20 @@ const provider_traits& traits_of(std::string_view name) {
                             &provider_traits::name);
 }
 
+std::string name_of(const fi_info& info) {
+  const fi_fabric_attr& fabric = *info.fabric_attr;
+  const bool direct = fabric.name != nullptr && std::string_view(fabric.name) == "efa-direct";
+  return direct ? fabric.name : fabric.prov_name;
+}
+
 ofi::info_ptr make_hints(const std::string& name) {
   ofi::info_ptr hints(ofi::library::get().dupinfo(nullptr));
   if (!hints) {
     throw std::bad_alloc();
   }
   hints->caps = FI_MSG | FI_RMA;
-  hints->mode = FI_CONTEXT | FI_CONTEXT2;
+  // We send no CQ data, but some EFA devices offer RMA only to those who accept that mode.
+  hints->mode = FI_CONTEXT | FI_CONTEXT2 | FI_RX_CQ_DATA;
   hints->ep_attr->type = FI_EP_RDM;
   hints->domain_attr->mr_mode =
       FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY | FI_MR_ENDPOINT;
@@ -49,7 +59,12 @@ ofi::info_ptr make_hints(const std::string& name) {
   hints->domain_attr->resource_mgmt = FI_RM_ENABLED;
   hints->domain_attr->control_progress = FI_PROGRESS_MANUAL;
   hints->domain_attr->data_progress = FI_PROGRESS_MANUAL;
-  hints->fabric_attr->prov_name = name.empty() ? nullptr : strdup(name.c_str());
+  if (name == "efa" || name == "efa-direct") {
+    hints->fabric_attr->prov_name = strdup("efa");
+    hints->fabric_attr->name = strdup(name.c_str());
+  } else if (!name.empty()) {
+    hints->fabric_attr->prov_name = strdup(name.c_str());
+  }
   return hints;
 }
 
@@ -91,13 +106,10 @@ bool suits(const provider& candidate, const network_settings& settings) {
                   found.empty() ? "none" : fmt::format("{}", fmt::join(found, ", "))));
 }
 
-}  // namespace
-
-std::vector<provider> find_providers(const std::string& name) {
+std::vector<provider> find_matching(const fi_info& hints) {
   const ofi::library& calls = ofi::library::get();
   fi_info* list = nullptr;
-  const int status =
-      calls.getinfo(ofi::api_version, nullptr, nullptr, 0, make_hints(name).get(), &list);
+  const int status = calls.getinfo(ofi::api_version, nullptr, nullptr, 0, &hints, &list);
   const ofi::info_ptr owner(list);
   if (status != -FI_ENODATA) {
     ofi::check(status, "fi_getinfo");
@@ -107,20 +119,42 @@ std::vector<provider> find_providers(const std::string& name) {
     return std::pair(each.traits, address_family(each) == AF_INET6);
   };
   for (const fi_info* info = list; info != nullptr; info = info->next) {
-    provider next{ofi::info_ptr(calls.dupinfo(info)), &traits_of(info->fabric_attr->prov_name)};
+    provider next{ofi::info_ptr(calls.dupinfo(info)), &traits_of(name_of(*info))};
     const auto place = std::ranges::upper_bound(found, preference(next), {}, preference);
     found.insert(place, std::move(next));
   }
   return found;
 }
 
-provider choose_provider(const network_settings& settings) {
-  for (provider& candidate : find_providers(settings.provider)) {
+provider first_that_suits(std::vector<provider> found, const network_settings& settings) {
+  if (settings.rnr.resend == rnr_resend::cofab) {
+    std::ranges::stable_partition(
+        found, [](const provider& each) { return each.traits->rnr == rnr_style::sender_resends; });
+  }
+  for (provider& candidate : found) {
     if (suits(candidate, settings)) {
       return std::move(candidate);
     }
   }
   explain_lack(settings);
+}
+
+}  // namespace
+
+std::string provider::name() const { return name_of(*info); }
+
+std::vector<provider> find_providers(const std::string& name) {
+  return find_matching(*make_hints(name));
+}
+
+provider choose_provider(const network_settings& settings) {
+  provider chosen = first_that_suits(find_providers(settings.provider), settings);
+  if (!chosen.is_efa()) {
+    return chosen;
+  }
+  const ofi::info_ptr hints = make_hints(chosen.name());
+  efa::refine_hints(*hints, chosen, settings.rnr);
+  return first_that_suits(find_matching(*hints), settings);
 }
 
 void check_named_settings(const network_settings& settings) {

@@ -9,6 +9,16 @@
 
 namespace cofab::fabric {
 
+/// What becomes of a packet for which the receiver has no buffer.
+enum class rnr_style : unsigned char {
+  /// The provider hides it.
+  hidden,
+  /// The provider backs off and resends it, or else drops it and leaves a gap for good.
+  provider_resends,
+  /// Its send fails, and may be posted again.
+  sender_resends,
+};
+
 /// What we know of a provider beyond what it reports.
 struct provider_traits {
   std::string_view name;
@@ -20,6 +30,7 @@ struct provider_traits {
   fi_wait_obj wait;
   /// The largest send that completes without the receiver's help.
   std::size_t frame_limit;
+  rnr_style rnr = rnr_style::hidden;
 };
 
 /// A provider on one interface or device.
@@ -27,7 +38,9 @@ struct provider {
   ofi::info_ptr info;
   const provider_traits* traits;
 
-  [[nodiscard]] std::string name() const { return info->fabric_attr->prov_name; }
+  /// EFA's second fabric counts as a provider, "efa-direct".
+  [[nodiscard]] std::string name() const;
+  [[nodiscard]] bool is_efa() const noexcept { return traits->rnr != rnr_style::hidden; }
   [[nodiscard]] std::string interface() const { return info->domain_attr->name; }
 };
 

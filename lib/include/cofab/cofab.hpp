@@ -7,6 +7,7 @@
 #include <cofab/event.hpp>
 #include <cofab/mutex.hpp>
 #include <cofab/options.hpp>
+#include <cofab/registered_buffer.hpp>
 #include <cofab/result.hpp>
 #include <cofab/runtime.hpp>
 #include <cofab/scope.hpp>

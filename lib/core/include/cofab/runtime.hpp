@@ -3,6 +3,7 @@
 #include <cofab/comm.hpp>
 #include <cofab/detail/blocking_call.hpp>
 #include <cofab/options.hpp>
+#include <cofab/registered_buffer.hpp>
 
 #include <functional>
 
@@ -11,6 +12,8 @@ namespace cofab {
 class runtime;
 
 namespace detail {
+
+struct runtime_parts;
 
 using application = std::function<int(runtime&)>;
 
@@ -46,9 +49,12 @@ class runtime {
  private:
   friend int detail::run_application(const options*, const detail::application&) noexcept;
 
-  struct parts;
-  std::shared_ptr<parts> parts_;
+  std::shared_ptr<detail::runtime_parts> parts_;
 };
+
+/// What has become of `options.rnr` in the runtime of `group`: on libfabric once a link needs it,
+/// and otherwise on shared memory. Any thread may ask. Throws `invalid_argument` without a runtime.
+[[nodiscard]] rnr_policy rnr_in_force(const comm& group);
 
 namespace detail {
 
