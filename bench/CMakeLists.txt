@@ -37,3 +37,5 @@ if(COFAB_BENCH_MPI)
     cofab_bench_program(cofab-bench-mpi mpi_side.cpp MPI::MPI_CXX)
   endif()
 endif()
+
+add_subdirectory(demos)
