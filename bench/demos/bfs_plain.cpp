@@ -7,11 +7,18 @@
 
 #include <array>
 #include <cstddef>
+#include <span>
 
 #include "bfs_twin.hpp"
 
 namespace bfs {
 namespace {
+
+bool is_done(MPI_Request& request) {
+  int done = 0;
+  MPI_Test(&request, &done, MPI_STATUS_IGNORE);
+  return done != 0;
+}
 
 class plain_exchange {
  public:
@@ -70,21 +77,18 @@ class plain_exchange {
   }
 
   void finish_sends() {
-    for (int done = 0; done == 0;) {
-      receive_what_has_arrived();
-      MPI_Testall(static_cast<int>(sending_), sends_.data(), &done, MPI_STATUSES_IGNORE);
+    receive_what_has_arrived();
+    for (MPI_Request& request : std::span(sends_).first(sending_)) {
+      while (!is_done(request)) {
+        receive_what_has_arrived();
+      }
     }
     sending_ = 0;
   }
 
   /// Takes the receives in the order they started, so that an end of level comes last.
   void receive_what_has_arrived() {
-    for (;; oldest_ = (oldest_ + 1) % window) {
-      int done = 0;
-      MPI_Test(&receives_[oldest_], &done, MPI_STATUS_IGNORE);
-      if (done == 0) {
-        return;
-      }
+    for (; is_done(receives_[oldest_]); oldest_ = (oldest_ + 1) % window) {
       if (arrived_[oldest_] == end_of_level) {
         --senders_;
       } else {
