@@ -10,6 +10,8 @@
 #include <array>
 #include <chrono>
 #include <cstdio>
+#include <exception>
+#include <span>
 #include <stdexcept>
 #include <string>
 #include <string_view>
@@ -26,6 +28,7 @@ constexpr int consumer = 1;
 constexpr int spare = 2;  // A consumer that never stalls.
 
 constexpr cofab::tag item_tag{1};
+constexpr std::span<const std::byte> no_more_items;
 
 struct settings {
   std::size_t items = 10'000;
@@ -51,7 +54,7 @@ class supply {
     const auto start = steady_clock::now();
     const cofab::result<> sent = co_await cofab::as_result(world_.send(to, item_tag, next_));
     longest_send_ = std::max(longest_send_, steady_clock::now() - start);
-    sent.value();
+    sent.value();  // Throws a failure, now that it is timed.
     ++next_.number;
   }
 
@@ -81,11 +84,11 @@ cofab::task<> route_elsewhere(cofab::comm world, supply& items) {
   for (int to = consumer; !items.empty();) {
     const cofab::result<> sent = co_await cofab::as_result(items.send_next(to));
     if (sent.error() == cofab::errc::receiver_not_ready) {
-      to = to == consumer ? spare : consumer;
-      continue;
-    }
-    sent.value();
-    if (to == spare && world.pressure(consumer).ready) {
+      co_await world.ready(spare);
+      to = spare;
+    } else if (!sent) {
+      std::rethrow_exception(sent.exception());
+    } else if (to == spare && world.pressure(consumer).ready) {
       to = consumer;
     }
   }
@@ -106,7 +109,7 @@ constexpr std::array policies{
 
 // The cast.
 
-/// Counts each item in `seen`, until an empty message comes.
+/// Counts each item in `seen`, until there are no more.
 cofab::task<> consume(cofab::comm world, std::vector<int>& seen, milliseconds stall) {
   for (item next;; stall = {}) {
     const cofab::status got = co_await world.recv(producer, item_tag, next);
@@ -120,7 +123,14 @@ cofab::task<> consume(cofab::comm world, std::vector<int>& seen, milliseconds st
 
 cofab::task<> produce(cofab::comm world, const policy& how, std::size_t count) {
   co_await cofab::when_all(world.connect(consumer), world.connect(spare));
-  fmt::print("{}: {}\n  over {}\n", how.name, how.idea, world.transport(consumer));
+  const cofab::rnr_policy rnr = cofab::rnr_in_force(world);
+  fmt::print("{}: {}\n  over {}", how.name, how.idea, rnr.transport);
+  if (rnr.retry && rnr.resend) {
+    fmt::print("; NIC retries: {}; then resent by: {}", *rnr.retry, to_string(*rnr.resend));
+  } else if (rnr.retry) {
+    fmt::print("; NIC retries: for ever");
+  }
+  fmt::print("\n");
   std::fflush(stdout);
 
   supply items(world, count);
@@ -130,8 +140,7 @@ cofab::task<> produce(cofab::comm world, const policy& how, std::size_t count) {
              milliseconds(steady_clock::now() - start).count(), items.longest_send().count());
 
   for (const int peer : {consumer, spare}) {
-    co_await world.bsend(peer, item_tag,
-                         std::span<std::byte>());  // Once buffered, it cannot expire.
+    co_await world.bsend(peer, item_tag, no_more_items);  // Once buffered, it cannot expire.
   }
 }
 

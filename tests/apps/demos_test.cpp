@@ -164,6 +164,9 @@ TEST_CASE("the back-pressure demo delivers every item once under each policy") {
   INFO(output);
   CHECK(occurrences(output, "every item arrived exactly once") == 3);
   CHECK(occurrences(output, "over " + expected_transport()) == 3);
+  const bool direct = contains(expected_transport(), "efa-direct");
+  CHECK(contains(output, direct ? "resent by: cofab" : "resent by: provider") ==
+        contains(expected_transport(), "efa"));
   for (const char* patient : {"wait", "ready"}) {
     CHECK(counters_of("consumer", patient, output).items == 600);
     CHECK(counters_of("consumer", patient, output).not_ready > 0);
