@@ -5,14 +5,17 @@
 /// Ways to move data that is too large to ride along in the opening.
 namespace cofab::detail {
 
+/// With what goes along, this much fits one frame.
+inline constexpr std::size_t one_frame = 16'000;
+
 /// Whether a buffer that every rank needs is sooner there by riding, which sends all of it in each
 /// of a few steps, than in one step for each rank.
 constexpr bool rides(std::size_t size, std::size_t ranks) noexcept {
-  return size <= std::max<std::size_t>(16'000, ranks * 4096);
+  return size <= std::max<std::size_t>(one_frame, ranks * 4096);
 }
 
 /// Long buffers move in pieces of at most this size, which stay in the cache between steps.
-inline constexpr std::size_t largest_piece = 128 << 10;
+inline constexpr std::size_t largest_piece = 256 << 10;
 
 /// One of `ranks` pieces of `size` bytes, or less if that would be too large. It is never 0.
 constexpr std::size_t piece_size(std::size_t size, std::size_t ranks,

@@ -17,6 +17,8 @@ std::string_view fate_for(errc code) noexcept {
       return "has failed";
     case errc::invalid_argument:
       return "found that its arguments are wrong, or differ from another rank's";
+    case errc::receiver_not_ready:
+      return "had no room for a message in time";
     case errc::epoch_aborted:
       return "has aborted its epoch";
     case errc::limit_exceeded:
@@ -29,15 +31,6 @@ std::string_view fate_for(errc code) noexcept {
 }
 
 }  // namespace
-
-bytes collective::with_signature(bytes load) {
-  std::byte* const start = stage(load.size()).data();
-  if (load.data() != start) {
-    fabric::copy_bytes(start, load);
-  }
-  std::memcpy(start + load.size(), &ours_, sizeof ours_);
-  return {start, load.size() + sizeof ours_};
-}
 
 task<> collective::confirm() const {
   const opening plan(rank(), size());

@@ -8,6 +8,8 @@
 
 #include <cofab/task.hpp>
 
+#include <array>
+
 namespace cofab::detail {
 
 using fabric::bytes;
@@ -17,34 +19,22 @@ using comm_ptr = std::shared_ptr<comm_state>;
 /// Aligned memory of the library's own.
 inline stored_message_ptr make_scratch(std::size_t size) { return stored_message::make({}, size); }
 
-/// What a message of the opening holds apart from the signature at its end, if it has one.
+/// What a message of the opening holds apart from the signature at its end.
 inline writable_bytes load_of(stored_message& heard) noexcept {
-  return heard.payload().first(heard.size < sizeof(signature) ? heard.size
-                                                              : heard.size - sizeof(signature));
+  return heard.payload().first(heard.size - sizeof(signature));
 }
 
 /// One rank's part in one collective: its messages, its agreement with the others, and what its
 /// failure means for them.
-///
-/// Each message of the opening ends with the sender's signature. A message too short to hold one
-/// says "the same as in the last collective, on which we all agreed". That keeps a repeated barrier
-/// or 8-byte reduction small enough for the fastest path between two processes.
 class collective {
  public:
-  /// Takes the next place in the communicator's order. `comm` is borrowed.
-  collective(const comm_ptr& comm, signature ours, std::source_location where)
+  /// Takes the next place in the communicator's order. `comm` and `ours` are borrowed.
+  collective(const comm_ptr& comm, const signature& ours, std::source_location where)
       : comm_(comm), ours_(ours), where_(where) {
-    const worker& here = *current_worker();
-    if (comm->home != &here.owner()) [[unlikely]] {
+    if (comm->home != &current_worker()->owner()) [[unlikely]] {
       throw_foreign();
     }
-    if (here.threaded()) [[unlikely]] {
-      const spin_guard guard(comm->start_lock);
-      take_place(comm->collectives_started++);
-    } else {
-      take_place(comm->collectives_started.load(relaxed));
-      comm->collectives_started.store(sequence_.value + 1, relaxed);
-    }
+    sequence_.value = comm->collectives_started++;
   }
 
   [[nodiscard]] std::size_t rank() const noexcept { return static_cast<std::size_t>(comm_->rank); }
@@ -63,20 +53,33 @@ class collective {
 
   /// Room in which to build the next load, which spares `meet` a copy.
   writable_bytes stage(std::size_t size) {
+    if (size + sizeof ours_ <= small_stage_.size()) {
+      return std::span(small_stage_).first(size);
+    }
     if (!staged_ || staged_->size < size + sizeof ours_) {
       staged_ = make_scratch(size + sizeof ours_);
     }
     return staged_->payload().first(size);
   }
 
-  /// Yields what the partner sent, which must pass `check`.
-  exchange_op<recv_message_op> meet(const meeting& step, bytes load) {
-    const bytes sent = goes_unsigned_ && load.size() < sizeof ours_ ? load : with_signature(load);
+  /// Sends what `source` has for the partner, and then our signature. Yields what the partner
+  /// sent, which must pass `check`.
+  template <class Source>
+  exchange_op<recv_message_op> meet(const meeting& step, Source& source) {
+    const bytes load = step.sends() ? bytes(source.load_for(step)) : bytes();
+    std::byte* const start = stage(load.size()).data();
+    if (load.data() != start) {
+      fabric::copy_bytes(start, load);
+    }
+    // One by one, since a wide load would stall on the narrow stores that made them.
+    std::memcpy(start + load.size(), &ours_.size, sizeof ours_.size);
+    std::memcpy(start + load.size() + sizeof ours_.size, &ours_.form, sizeof ours_.form);
+    const bytes sent(start, load.size() + sizeof ours_);
     return {comm_, sequence_, step.to(), sent, step.from(), {}, where_};
   }
 
   void check(const meeting& step, stored_message& heard) {
-    signature theirs = previous_;
+    signature theirs{};
     if (heard.size >= sizeof theirs) {
       std::memcpy(&theirs, heard.payload().last(sizeof theirs).data(), sizeof theirs);
     }
@@ -84,8 +87,6 @@ class collective {
       refuse_signature(step.partner, theirs);
     }
   }
-
-  void note_agreement() noexcept { comm_->collectives_agreed.store(sequence_.value + 1, relaxed); }
 
   // What follows it.
 
@@ -132,28 +133,17 @@ class collective {
   [[noreturn]] void abandon() const;
 
  private:
-  static constexpr auto relaxed = std::memory_order_relaxed;
-
-  void take_place(std::uint64_t place) noexcept {
-    sequence_.value = place;
-    previous_ = std::exchange(comm_->last_signature, ours_);
-    goes_unsigned_ = previous_ == ours_ && comm_->collectives_agreed.load(relaxed) == place;
-  }
-
-  bytes with_signature(bytes load);
-
   [[noreturn]] void throw_foreign() const;
   [[noreturn]] void refuse_signature(std::size_t other_rank, signature theirs);
   [[noreturn]] void refuse_root(int root);
   [[noreturn]] void refuse_size(const char* buffer, std::size_t given, std::size_t needed);
 
   const comm_ptr& comm_;
-  signature ours_;
-  signature previous_;
+  const signature& ours_;
   std::source_location where_;
   tag sequence_;
-  bool goes_unsigned_ = false;
   bool in_operator_ = false;
+  std::array<std::byte, 64> small_stage_;
   stored_message_ptr staged_;
   std::string mistake_;
 };
@@ -180,14 +170,12 @@ task<> run_collective(comm_ptr comm, signature ours, std::source_location where,
     const opening plan(call.rank(), call.size());
     for (std::size_t index = 0; index < plan.steps(); ++index) {
       const meeting step = plan[index];
-      const bytes load = step.sends() ? bytes(steps.load_for(step)) : bytes();
-      stored_message_ptr heard = co_await call.meet(step, load);
+      stored_message_ptr heard = co_await call.meet(step, steps);
       if (step.receives()) {
         call.check(step, *heard);
         steps.absorb(step, std::move(heard));
       }
     }
-    call.note_agreement();
     if (!steps.finish()) {
       if constexpr (requires { steps.move_bulk(); }) {
         co_await steps.move_bulk();

@@ -61,12 +61,14 @@ class layout {
     }
   }
 
-  /// Equal only if the parts are.
+  [[nodiscard]] bool counted() const noexcept { return !offsets_.empty(); }
+
+  /// The size of an even part, or a hash of the counts.
   [[nodiscard]] std::uint64_t digest() const noexcept;
 
   /// Checks that it fits a buffer of `size` bytes. The result refers to this object.
   partition divide(collective& call, const char* buffer, std::size_t size) const {
-    if (!offsets_.empty()) {
+    if (counted()) {
       return divide_by_counts(call, buffer, size);
     }
     call.check_size(buffer, size, even_part_ * call.size());

@@ -20,8 +20,8 @@ class combining {
   }
 
   /// Combines our and the partner's, in rank order.
-  void join_runs(const meeting& step, bytes ours, bytes theirs, writable_bytes result) const {
-    const bool we_lead = call_.rank() < step.partner;
+  void join_runs(std::size_t partner, bytes ours, bytes theirs, writable_bytes result) const {
+    const bool we_lead = call_.rank() < partner;
     combine(we_lead ? ours : theirs, we_lead ? theirs : ours, result);
   }
 
@@ -64,7 +64,7 @@ class reducing : combining {
 
   void absorb(const meeting& step, stored_message_ptr heard) {
     if (riding_ && step.part != meeting::role::ask) {
-      join_runs(step, so_far(), load_of(*heard), load_of(*heard));
+      join_runs(step.partner, so_far(), load_of(*heard), load_of(*heard));
     }
     total_ = std::move(heard);
   }
@@ -76,8 +76,30 @@ class reducing : combining {
     return riding_;
   }
 
+  task<> move_bulk() { return call_.size() == 2 ? reduce_as_pair() : reduce_in_shares(); }
+
+ private:
+  [[nodiscard]] bytes so_far() const noexcept { return total_ ? load_of(*total_) : in_; }
+
+  /// Two ranks move no more by swapping all they have than by sharing the work, in half the steps.
+  task<> reduce_as_pair() {
+    const stored_message_ptr input_copy = separate_buffers();
+    const std::size_t other = call_.after(1);
+    const std::size_t most = std::min(4 * piece(), in_.size());
+    const stored_message_ptr scratch = make_scratch(overlap(in_, out_) ? most : 0);
+    const partition pieces = partition::even(most, in_.size());
+    for (std::size_t index = 0; pieces.size(index) != 0; ++index) {
+      const bytes in = pieces.of(in_, index);
+      const writable_bytes out = out_.empty() ? out_ : pieces.of(out_, index);
+      const writable_bytes inbox = scratch->size != 0 ? scratch->payload().first(in.size()) : out;
+      co_await call_.exchange(only_if(root_ != call_.rank(), other), in,
+                              only_if(root_ != other, other), inbox);
+      join_runs(other, in, inbox, out);
+    }
+  }
+
   /// For each stretch of the data, every rank reduces one share, and then passes that on.
-  task<> move_bulk() {
+  task<> reduce_in_shares() {
     const stored_message_ptr input_copy = separate_buffers();
     const std::size_t most = piece();
     const stored_message_ptr scratch = make_scratch(3 * most);
@@ -98,9 +120,6 @@ class reducing : combining {
       }
     }
   }
-
- private:
-  [[nodiscard]] bytes so_far() const noexcept { return total_ ? load_of(*total_) : in_; }
 
   /// Shares arrive from the ranks below ours downwards, and then from the highest downwards. Each
   /// of the two runs grows at its left end, and at last they are joined.
@@ -156,7 +175,7 @@ class scanning : combining {
       return;
     }
     if (step.part != meeting::role::ask) {
-      join_runs(step, total_->payload(), load_of(*heard), total_->payload());
+      join_runs(step.partner, total_->payload(), load_of(*heard), total_->payload());
     }
     if (step.partner < call_.rank()) {
       if (before_us_) {

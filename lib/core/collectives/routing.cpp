@@ -49,21 +49,24 @@ class heard_messages {
 
 /// Small parts hop to their targets along the opening. Large ones go there directly afterwards.
 ///
-/// Only the two ends know the size of a part. So each rank adds a hash for each part that it sends
-/// and subtracts one for each that it expects, and the opening sums these up: all agree if it is 0.
+/// With counts, only the two ends know the size of a part. So each rank adds a hash for each part
+/// that it sends and subtracts one for each that it expects, and the opening sums these up: all
+/// agree if it is 0.
 class routing {
  public:
   bytes load_for(const meeting& step) {
-    std::size_t size = sizeof balance_;
+    std::size_t size = balance_size_;
     for_each_part_to(step.partner, [&](label, bytes part) { size += sizeof(label) + part.size(); });
     const writable_bytes load = call_.stage(size);
     std::byte* end = load.data();
     const auto append = [&end](bytes more) {
       fabric::copy_bytes(std::exchange(end, end + more.size()), more);
     };
-    append(fabric::bytes_of(balance_));
+    append(fabric::bytes_of(balance_).first(balance_size_));
     for_each_part_to(step.partner, [&](label about, bytes part) {
-      append(fabric::bytes_of(about));
+      for (const std::uint32_t field : {about.source, about.target, about.size}) {
+        append(fabric::bytes_of(field));
+      }
       append(part);
     });
     return load;
@@ -71,7 +74,8 @@ class routing {
 
   void absorb(const meeting& step, stored_message_ptr heard) noexcept {
     std::uint64_t theirs = 0;
-    std::memcpy(&theirs, heard->payload().data(), sizeof theirs);
+    fabric::copy_bytes(reinterpret_cast<std::byte*>(&theirs),
+                       heard->payload().first(balance_size_));
     balance_ = step.part == meeting::role::ask ? theirs : balance_ + theirs;
     heard_.add(std::move(heard));
   }
@@ -89,7 +93,7 @@ class routing {
       input_copy_ = set_aside(in_);
     }
     move_bytes(kept_at, in_parts_.of(in_, self));
-    heard_.for_each_part(sizeof balance_, [&](label about, bytes part) {
+    heard_.for_each_part(balance_size_, [&](label about, bytes part) {
       if (about.target == self) {
         fabric::copy_bytes(out_parts_.of(out_, about.source).data(), part);
       }
@@ -102,22 +106,24 @@ class routing {
   }
 
  protected:
-  routing(collective& call, bytes in, partition in_parts, writable_bytes out, partition out_parts)
+  routing(collective& call, bool counted, bytes in, partition in_parts, writable_bytes out,
+          partition out_parts)
       : call_(call),
         plan_(call.rank(), call.size()),
         in_(in_parts.of(in, {0, call.size()})),
         in_parts_(in_parts),
         out_(out_parts.of(out, {0, call.size()})),
         out_parts_(out_parts),
-        largest_rider_(std::max<std::size_t>(256, 16'000 / std::bit_ceil(call.size()))) {
+        largest_rider_(std::max<std::size_t>(256, one_frame >> std::bit_width(call.size() - 1))),
+        balance_size_(counted ? sizeof balance_ : 0) {
     const std::size_t self = call.rank();
     call.check_size("own part", in_parts.size(self), out_parts.size(self));
     for (std::size_t other = 0; other < call.size(); ++other) {
-      if (other != self) {
+      if (counted) {
         balance_ += mix(self << 32 | other, in_parts.size(other)) -
                     mix(other << 32 | self, out_parts.size(other));
-        largest_part_ = std::max({largest_part_, in_parts.size(other), out_parts.size(other)});
       }
+      largest_part_ = std::max({largest_part_, in_parts.size(other), out_parts.size(other)});
     }
   }
 
@@ -132,7 +138,7 @@ class routing {
               part);
       }
     }
-    heard_.for_each_part(sizeof balance_, [&](label about, bytes part) {
+    heard_.for_each_part(balance_size_, [&](label about, bytes part) {
       if (plan_.towards(about.target) == partner) {
         visit(about, part);
       }
@@ -146,6 +152,7 @@ class routing {
   writable_bytes out_;
   partition out_parts_;
   std::size_t largest_rider_;
+  std::size_t balance_size_;
   std::size_t largest_part_ = 0;
   std::uint64_t balance_ = 0;
   heard_messages heard_;
@@ -160,13 +167,15 @@ partition at_root(collective& call, int root, const layout& parts, const char* b
 
 struct gathering : routing {
   gathering(collective& call, int root, const input& in, writable_bytes out, const layout& parts)
-      : routing(call, in.bytes, partition::whole(call.checked_root(root), in.bytes.size()), out,
+      : routing(call, parts.counted(), in.bytes,
+                partition::whole(call.checked_root(root), in.bytes.size()), out,
                 at_root(call, root, parts, "output", out.size())) {}
 };
 
 struct scattering : routing {
   scattering(collective& call, int root, const input& in, const layout& parts, writable_bytes out)
-      : routing(call, in.bytes, at_root(call, root, parts, "input", in.bytes.size()), out,
+      : routing(call, parts.counted(), in.bytes,
+                at_root(call, root, parts, "input", in.bytes.size()), out,
                 partition::whole(call.checked_root(root), out.size())) {}
 };
 
@@ -180,7 +189,8 @@ struct transposing : routing {
   // A step of its own, so that a bad input is reported ahead of the output that follows from it.
   transposing(collective& call, bytes in, partition in_parts, writable_bytes out,
               const layout& out_parts)
-      : routing(call, in, in_parts, out, out_parts.divide(call, "output", out.size())) {}
+      : routing(call, out_parts.counted(), in, in_parts, out,
+                out_parts.divide(call, "output", out.size())) {}
 };
 
 }  // namespace

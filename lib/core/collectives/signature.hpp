@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cofab/detail/collective_data.hpp>
-#include <cofab/detail/comm_state.hpp>
 
 #include <string>
 
@@ -27,6 +26,14 @@ enum class collective_kind : std::uint8_t {
   // These two have no root.
   counted_allgather,
   counted_alltoall,
+};
+
+/// What ranks must agree on in a collective.
+struct signature {
+  std::uint64_t size;
+  std::uint64_t form;
+
+  bool operator==(const signature&) const = default;
 };
 
 /// Where each field starts in `signature::form`, which it fills up to the next.

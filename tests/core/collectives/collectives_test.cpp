@@ -253,7 +253,7 @@ task<> check_operators(comm world) {
 
 task<> check_reductions(comm world) {
   int root = 0;
-  for (const int count : {0, 1, 1333, 5462, world.size() <= 3 ? 70'001 : 9001}) {
+  for (const int count : {0, 1, 1333, 5462, world.size() <= 3 ? 90'001 : 9001}) {
     root = (root + 1) % world.size();
     co_await check_rank_order(world, root, static_cast<std::size_t>(count), false);
     co_await check_rank_order(world, world.size() - 1 - root, static_cast<std::size_t>(count),
@@ -358,7 +358,7 @@ task<> check_crossed_dups(comm world) {
   co_await when_all(gather_repeatedly(from_left, 8), gather_repeatedly(from_right, 24));
 }
 
-JOB_TEST("collectives work on any number of ranks", .ranks = job_sizes({1, 2, 3, 7, 16}, {2, 3})) {
+JOB_TEST("collectives work on any number of ranks", .ranks = job_sizes({1, 2, 3, 7, 16}, {3})) {
   SUBCASE("parts of any size arrive where they belong, with counts and in place too") {
     co_await check_barrier(world);
     co_await check_moving(world);

@@ -104,26 +104,6 @@ task<> check_disagreements(comm world, int odd_one) {
   }
 }
 
-/// Ranks that repeat a collective leave out its description, which must hide no mismatch.
-task<> check_broken_repetition(comm world, int odd_one) {
-  const bool odd = world.rank() == odd_one;
-  double real = 1;
-  std::int64_t whole = 1;
-  co_await world.allreduce(real, max);
-  co_await world.allreduce(real, max);
-  for (int again = 0; again < 2; ++again) {
-    task<> mixed = odd ? world.allreduce(whole, max) : world.allreduce(real, max);
-    const result<> ended = co_await as_result(mixed);
-    CHECK(ended.error() == errc::invalid_argument);
-  }
-  CHECK(real == 1);
-  CHECK(whole == 1);
-
-  co_await world.barrier();
-  co_await check_refused(world, either(odd, world.broadcast(0, nothing), world.barrier()),
-                         "broadcast");
-}
-
 /// Only one rank throws, and for the others it may be at their last step or after it.
 task<> check_throwing(comm world, std::size_t count) {
   const int thrower = (world.size() - 1) / 2 * 2;
@@ -198,7 +178,6 @@ JOB_TEST("a collective fails on every rank, and the next one works",
   if (turned.size() > 1) {
     for (const int odd_one : {1, turned.size() / 3 * 2}) {
       co_await check_disagreements(turned, odd_one);
-      co_await check_broken_repetition(turned, odd_one);
     }
     for (const std::size_t count : {std::size_t{1}, std::size_t{20'000}}) {
       co_await check_throwing(turned, count);

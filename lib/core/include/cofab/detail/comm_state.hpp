@@ -1,7 +1,5 @@
 #pragma once
 
-#include <cofab/detail/sync.hpp>
-
 #include <atomic>
 #include <cstdint>
 #include <memory>
@@ -23,14 +21,6 @@ inline constexpr std::uint32_t internal_context = 1;
 
 /// Set in the contexts that belong to the engine's `extension`.
 inline constexpr std::uint32_t extension_context = 2;
-
-/// What ranks must agree on in a collective. `collectives/signature.hpp` makes and explains these.
-struct signature {
-  std::uint64_t size = 0;
-  std::uint64_t form = 0;
-
-  bool operator==(const signature&) const = default;
-};
 
 struct comm_state {
   /// A communicator of the same runtime.
@@ -55,11 +45,6 @@ struct comm_state {
   /// Keeps the address in `home` from passing to another runtime.
   std::weak_ptr<void> runtime_lifetime;
   std::atomic<std::uint64_t> collectives_started = 0;
-  /// One past the number of a collective on which all ranks are known to agree.
-  std::atomic<std::uint64_t> collectives_agreed = 0;
-  /// Of the collective that started last. With several workers, `start_lock` guards it.
-  signature last_signature;
-  spin_lock start_lock;
   /// How many of the ranks after ours are known to be gone. Only the engine touches it.
   int ranks_gone = 0;
 };
