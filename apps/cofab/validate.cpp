@@ -64,6 +64,22 @@ task<std::string> check_registered(comm world) {
   co_return "";
 }
 
+task<std::string> check_window(comm world) {
+  const int peer = 1 - world.rank();
+  words out(most_words);
+  words in(most_words);
+  std::iota(out.begin(), out.end(), world.rank() + 1);
+  auto win = co_await window<std::uint64_t>::allocate(world, most_words);
+  auto epoch = co_await win.fence();
+  co_await epoch.put(peer, 0, out);
+  co_await epoch.next();
+  co_await epoch.get(peer, 0, in);
+  co_await epoch.close();
+  co_await win.close();
+  require(in == out, "a get did not return what had been put");
+  co_return "";
+}
+
 /// More packets than the provider has buffers, for a receiver that does not poll.
 task<std::string> check_stalled_receiver(comm world) {
   const back_pressure before = world.pressure(1);
@@ -101,7 +117,8 @@ struct check {
 
 constexpr std::array checks{
     check{"messages of 0 B to 16 MiB", check_sizes}, check{"a registered buffer", check_registered},
-    check{"a stalled receiver", check_stalled_receiver}, check{"a fork", check_fork}};
+    check{"a window", check_window}, check{"a stalled receiver", check_stalled_receiver},
+    check{"a fork", check_fork}};
 
 task<int> run_checks(comm world) {
   const bool reports = world.rank() == 0;

@@ -311,6 +311,30 @@ task<> register_once(comm world) {
   CHECK(made == 20);
 }
 
+task<> use_window(comm world) {
+  const int peer = 1 - world.rank();
+  buffer data = pattern(2 * large);
+  const std::span out = std::span(data).first(large);
+  const std::span in = std::span(data).last(large);
+  const registered_buffer kept(world, data);
+  auto win = co_await window<std::byte>::allocate(world, 2 * large);
+  auto epoch = co_await win.fence();
+  const std::uint64_t transfers = simulation().transfers;
+  const std::uint64_t registrations = simulation().registrations;
+  for (const std::size_t offset : {std::size_t{0}, std::size_t{7}, large}) {
+    co_await epoch.put(peer, offset, out);
+    co_await epoch.next();
+    CHECK(has_pattern(win.local().subspan(offset, large)));
+    co_await epoch.get(peer, offset, in);
+    co_await epoch.next();
+    CHECK(has_pattern(in));
+  }
+  CHECK(simulation().transfers - transfers == 6);
+  CHECK(simulation().registrations - registrations == 2);
+  co_await epoch.close();
+  co_await win.close();
+}
+
 task<> move_without_rma(comm world) {
   const std::uint64_t before = simulation().transfers;
   const buffer out = pattern(2 * mib);
@@ -355,9 +379,11 @@ task<> meet_fault(comm world) {
 
 RANK_TEST("the provider's demands are met", .environment = calm) {
   SUBCASE("a buffer is registered once") { with_runtime(register_once); }
+  SUBCASE("also for a window's puts and gets") { with_runtime(use_window); }
   SUBCASE("also where registrations are bound to the endpoint") {
     const variable bound("COFAB_SIM_EFA_MR_ENDPOINT", "1");
     with_runtime(register_once);
+    with_runtime(use_window);
     CHECK(simulation().open_registrations == 0);
   }
   SUBCASE("memory that cannot be registered travels in frames") {
