@@ -37,7 +37,8 @@ TEST_CASE("info lists the settings and the providers, and explains its choice") 
 TEST_CASE("info shows the RNR policy that an EFA device has taken") {
   check_output(
       info({with_efa, "COFAB_PROVIDER=efa", "COFAB_RNR_RETRY=0", "FI_EFA_MAX_TIMEOUT=5000"}),
-      {"Chosen: efa on", "NIC retries: 0", "resend: provider, after 100us to 5ms"});
+      {"Chosen: efa on", "NIC retries: 0", "resend: provider, after 100us to 5ms",
+       "The back-off follows"});
   check_output(info({with_efa, "COFAB_RNR_RESEND=cofab"}),
                {"Chosen: efa-direct on", "NIC retries: 3", "resend: cofab, after 100us to 10ms"});
   check_output(info({with_efa, "COFAB_SIM_EFA_FIXED_RETRY=1"}),

@@ -112,6 +112,13 @@ rnr_policy apply_policy(fid_ep& port, const provider& chosen, const rnr_options&
   } else if (policy.resend == rnr_resend::provider) {
     policy.backoff_min = wait_in(first_wait_variable, microseconds(40));
     policy.backoff_max = wait_in(longest_wait_variable, microseconds(1'000'000));
+    const bool as_wanted = as_variable(policy.backoff_min) == as_variable(wanted.backoff_min) &&
+                           as_variable(policy.backoff_max) == as_variable(wanted.backoff_max);
+    if (!as_wanted) {
+      policy.note +=
+          fmt::format("{}The back-off follows {} and {}.", policy.note.empty() ? "" : " ",
+                      first_wait_variable, longest_wait_variable);
+    }
   }
   return policy;
 }

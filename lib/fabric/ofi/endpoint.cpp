@@ -151,7 +151,7 @@ remote_region endpoint::region_of(const registration& memory, bytes buffer) cons
 registration endpoint::register_memory(bytes buffer, std::uint64_t access) {
   // The key is all that guards the memory on providers that do not authenticate.
   const std::size_t key_bits = 8 * std::clamp<std::size_t>(info().domain_attr->mr_key_size, 1, 8);
-  registration memory = open_object<fid_mr>("fi_mr_reg", [&](fid_mr** out) {
+  registration memory = open_object<fid_mr>("fi_mr_reg, which ulimit -l bounds", [&](fid_mr** out) {
     const std::uint64_t key =
         has_mode(FI_MR_PROV_KEY) ? 0 : random_value<std::uint64_t>() >> (64 - key_bits);
     return fi_mr_reg(domain_.get(), buffer.data(), buffer.size(), access, 0, key, 0, out, nullptr);

@@ -13,7 +13,7 @@ namespace cofab {
 /// nothing. Any thread may make or destroy one.
 ///
 /// The caller owns the buffer. Destroy this before freeing or resizing it; operations that are
-/// under way then finish as usual.
+/// under way then finish as usual, and the memory is unpinned when the runtime next polls.
 class [[nodiscard]] registered_buffer {
  public:
   registered_buffer() = default;
