@@ -78,7 +78,6 @@ target_compile_definitions(cofab_test_support PUBLIC
   DOCTEST_CONFIG_NO_POSIX_SIGNALS
   COFAB_COMMAND="$<TARGET_FILE:cofab_command>"
   COFAB_SIMULATED_EFA="$<TARGET_FILE:cofab_simulated_efa>")
-add_dependencies(cofab_test_support cofab_command cofab_simulated_efa)
 # It fills and checks gigabytes, in unoptimised builds too.
 set_source_files_properties(support/data.cpp PROPERTIES COMPILE_OPTIONS -O2)
 
@@ -115,6 +114,7 @@ function(cofab_suite suite)
   endforeach()
 
   target_sources(${arg_PROGRAM} PRIVATE ${suite}_test.cpp)
+  add_dependencies(${arg_PROGRAM} cofab_command cofab_simulated_efa)
   foreach(workers IN LISTS arg_WORKERS)
     foreach(variant IN LISTS arg_ON)
       cofab_add_entry(${suite}:${variant}:w${workers} ${arg_PROGRAM} ${suite} ${variant} ${workers}

@@ -126,17 +126,15 @@ std::vector<provider> find_matching(const fi_info& hints) {
   return found;
 }
 
-provider first_that_suits(std::vector<provider> found, const network_settings& settings) {
-  if (settings.rnr.resend == rnr_resend::cofab) {
-    std::ranges::stable_partition(
-        found, [](const provider& each) { return each.traits->rnr == rnr_style::sender_resends; });
+provider best_that_suits(std::vector<provider> found, const network_settings& settings) {
+  std::erase_if(found, [&](const provider& each) { return !suits(each, settings); });
+  if (found.empty()) {
+    explain_lack(settings);
   }
-  for (provider& candidate : found) {
-    if (suits(candidate, settings)) {
-      return std::move(candidate);
-    }
-  }
-  explain_lack(settings);
+  const auto resendable = std::ranges::find(found, rnr_style::sender_resends,
+                                            [](const provider& each) { return each.traits->rnr; });
+  const bool preferred = settings.rnr.resend == rnr_resend::cofab && resendable != found.end();
+  return std::move(preferred ? *resendable : found.front());
 }
 
 }  // namespace
@@ -148,13 +146,13 @@ std::vector<provider> find_providers(const std::string& name) {
 }
 
 provider choose_provider(const network_settings& settings) {
-  provider chosen = first_that_suits(find_providers(settings.provider), settings);
+  provider chosen = best_that_suits(find_providers(settings.provider), settings);
   if (!chosen.is_efa()) {
     return chosen;
   }
   const ofi::info_ptr hints = make_hints(chosen.name());
   efa::refine_hints(*hints, chosen, settings.rnr);
-  return first_that_suits(find_matching(*hints), settings);
+  return best_that_suits(find_matching(*hints), settings);
 }
 
 void check_named_settings(const network_settings& settings) {
