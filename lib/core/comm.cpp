@@ -59,7 +59,16 @@ comm_handle::comm_handle() noexcept {
   state_ = {std::shared_ptr<comm_state>(), &nobody};
 }
 
-shortcuts* shortcuts_for(const comm_state& comm) noexcept {
+comm_lease::comm_lease(const std::shared_ptr<comm_state>& state)
+    : shared_(state->home != nullptr ? new(allocate_block(sizeof(shared))) shared{state}
+                                     : nullptr) {}
+
+void comm_lease::release(shared* last) noexcept {
+  last->~shared();
+  free_block(last, sizeof(shared));
+}
+
+fast_path* fast_path_of(const comm_state& comm) noexcept {
   const std::shared_ptr<void> runtime = comm.runtime_lifetime.lock();
   return runtime ? &static_cast<engine&>(comm.home->outside()).quick() : nullptr;
 }

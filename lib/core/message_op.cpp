@@ -10,7 +10,7 @@ namespace {
 std::string describe(const message_op& op) {
   constexpr std::array verbs{"send to",    "ssend to",  "bsend to",  "bsend to",
                              "connect to", "ready for", "flush to",  "access to",
-                             "recv from",  "recv from", "probe from"};
+                             "recv from",  "recv from", "recv from", "probe from"};
   static_assert(verbs.size() == static_cast<std::size_t>(message_op::kind::probe) + 1);
   const bool attempt = op.lookup >= message_op::manner::trying;
   const bool tagged = op.what <= message_op::kind::bsend || op.what >= message_op::kind::recv;

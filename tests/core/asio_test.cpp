@@ -74,6 +74,27 @@ asio::awaitable<void> ping_pong(runtime& rt, int lane, int rounds) {
   }
 }
 
+asio::awaitable<void> use_other_modes(runtime& rt) {
+  const comm world = rt.world();
+  const int other = 1 - world.rank();
+  int value = -1;
+  const persistent_recv_handle recv = world.persistent_recv(other, data_tag, value);
+  co_await async(rt, world.ready(other), use_awaitable);
+  for (int i = 0; i < 3; ++i) {
+    co_await async(rt, world.bsend(other, data_tag, int{i}), use_awaitable);
+  }
+  co_await async(rt, world.flush(), use_awaitable);
+  for (int i = 0; i < 2; ++i) {
+    co_await async(rt, recv, use_awaitable);
+    CHECK(value == i);
+  }
+  const status seen = co_await async(rt, world.probe(other, data_tag), use_awaitable);
+  const std::optional<status> got =
+      co_await async(rt, world.try_recv(other, data_tag, value), use_awaitable);
+  CHECK(got == seen);
+  CHECK(value == 2);
+}
+
 asio::awaitable<void> race_with_timer(runtime& rt) {
   using namespace asio::experimental::awaitable_operators;
   const comm world = rt.world();
@@ -288,6 +309,7 @@ RANK_TEST("Asio coroutines exchange messages") {
   runtime rt;
   asio::io_context io;
   SUBCASE("with nothing but run") { run_on(io, ping_pong(rt, 0, 200)); }
+  SUBCASE("in the other modes") { run_on(io, use_other_modes(rt)); }
   SUBCASE("on a context with several threads, beside a second context and block_on") {
     asio::io_context other;
     for (int lane = 0; lane < 3; ++lane) {

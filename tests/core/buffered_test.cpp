@@ -121,7 +121,7 @@ task<> check_stored_runs(comm world, int peer) {
   }
 }
 
-/// A receive that is too short must fail even where the ones before it took a shortcut.
+/// A receive that is too short must fail even where the ones before it took the fast path.
 task<> check_truncation_in_run(comm world, int peer) {
   co_await bsend_counters(world, peer, data_tag, 6);
   co_await world.bsend(peer, signal_tag, nothing);
@@ -142,6 +142,33 @@ task<> check_truncation_in_run(comm world, int peer) {
     CHECK(got == status{peer, data_tag, 8});
     CHECK(roomy == std::array<std::uint64_t, 2>{i, 77});
   }
+}
+
+task<> check_recv_many(comm world, int peer) {
+  constexpr std::uint64_t total = 5000;
+  co_await bsend_counters(world, peer, data_tag, total);
+  co_await world.bsend(peer, data_tag, std::uint32_t{1});
+  co_await bsend_counters(world, peer, data_tag, 2);
+  // Room for a hundred and a half.
+  std::array<std::uint32_t, 201> space{};
+  std::uint64_t next = 0;
+  std::size_t calls = 0;
+  for (; next < total; ++calls) {
+    const many_status got = co_await world.recv_many(any_source, any_tag, space);
+    CHECK(got == status{peer, data_tag, 8 * got.count});
+    for (std::size_t i = 0; i < got.count; ++i) {
+      CHECK(space.at(2 * i) == next++);
+    }
+  }
+  CHECK(next == total);
+  CHECK(calls < total / 4);
+  const many_status other_size = co_await world.recv_many(peer, data_tag, space);
+  CHECK(other_size.count == 1);
+  CHECK(other_size.bytes == 4);
+  check_error(co_await as_result(world.recv_many(peer, data_tag, space[0])), errc::truncated, peer);
+  const many_status last = co_await world.recv_many(peer, data_tag, space);
+  CHECK(last.count == 1);
+  CHECK(space[0] == 1);
 }
 
 task<> check_both_send_first(comm world, int peer) {
@@ -188,6 +215,7 @@ task<> check_all_ways(comm world, int peer) {
     co_await check_stored_runs(world, peer);
     co_await check_truncation_in_run(world, peer);
   }
+  SUBCASE("recv_many takes like ones together") { co_await check_recv_many(world, peer); }
   SUBCASE("both sides send first, even more than the budget") {
     co_await check_both_send_first(world, peer);
   }
@@ -332,6 +360,32 @@ TASK_TEST("loops of bsend and recv rarely suspend, yet let other tasks run", .wo
   bool stop = false;
   int turns = 0;
   co_await when_all(send_then_receive(world, turns, stop), count_turns(stop, turns));
+}
+
+task<> cancel_own_loop(scope& around, comm world, int& sent) {
+  for (;; ++sent) {
+    if (sent == 10) {
+      around.cancel();
+    }
+    co_await world.bsend(0, data_tag, sent);
+  }
+}
+
+task<> spawn_own_loop(scope& around, comm world, int& sent) {
+  around.spawn(cancel_own_loop(around, world, sent));
+  co_return;
+}
+
+TASK_TEST("cancellation stops a loop of bsend that never waits", .workers = 1) {
+  int sent = 0;
+  static_cast<void>(co_await as_result(with_scope(spawn_own_loop, world, std::ref(sent))));
+  CHECK(sent < 100'000);
+  std::array<int, 1> got{};
+  int received = 0;
+  while (co_await world.try_recv(0, data_tag, got)) {
+    ++received;
+  }
+  CHECK(received == sent);
 }
 
 task<> bsend_and_end(comm world, std::size_t size) {

@@ -8,18 +8,31 @@
 namespace cofab::test {
 namespace {
 
-enum class style { one_by_one, together, after_sleep };
+enum class style { one_by_one, together, after_sleep, buffered, persistent };
 
 task<> exchange(comm world, style how, int rounds) {
   const int peer = 1 - world.rank();
-  for (int round = 0; round < rounds; ++round) {
-    int got = -1;
+  int round = 0;
+  int got = -1;
+  const std::array sends{world.persistent_send(peer, data_tag, round, send_mode::buffered),
+                         world.persistent_send(peer, data_tag, round, send_mode::synchronous)};
+  const persistent_recv_handle recv = world.persistent_recv(any_source, data_tag, got);
+  for (; round < rounds; ++round) {
     if (how == style::after_sleep && world.rank() == round % 2) {
       std::this_thread::sleep_for(1ms);
     }
     if (how == style::together) {
       co_await when_all(world.recv(any_source, any_tag, got),
                         world.ssend(peer, data_tag, int{round}));
+    } else if (how == style::buffered) {
+      co_await world.bsend(peer, data_tag, int{round});
+      co_await world.bsend(peer, data_tag, joined(round, nothing));
+      co_await world.flush();
+      co_await world.probe(peer, data_tag);
+      co_await world.try_recv(any_source, data_tag, got);
+      co_await world.recv(peer, data_tag, got);
+    } else if (how == style::persistent) {
+      co_await when_all(when_all(sends), recv, world.recv(peer, data_tag, got));
     } else {
       co_await world.send(peer, data_tag, round);
       co_await world.recv(peer, data_tag, got);
@@ -40,6 +53,8 @@ task<> check_no_allocation(comm world, style how, int rounds) {
 JOB_TEST("small messages need no heap once warm", .environment = {"COFAB_WORKERS=1"}) {
   SUBCASE("one by one") { co_await check_no_allocation(world, style::one_by_one, 5000); }
   SUBCASE("under when_all") { co_await check_no_allocation(world, style::together, 1000); }
+  SUBCASE("buffered") { co_await check_no_allocation(world, style::buffered, 1000); }
+  SUBCASE("persistent") { co_await check_no_allocation(world, style::persistent, 1000); }
   SUBCASE("when the receiver sleeps") {
     co_await check_no_allocation(world, style::after_sleep, 100);
   }

@@ -44,7 +44,12 @@ task<> check_all_fail(comm world, errc way) {
   check_error(co_await as_result(world.send(lost, data_tag, value)), way, lost, "tag 1");
   check_error(co_await as_result(world.ssend(lost, data_tag, value)), way, lost, "ssend");
   check_error(co_await as_result(world.connect(lost)), way, lost, "connect");
+  check_error(co_await as_result(world.bsend(lost, data_tag, value)), way, lost, "bsend");
+  check_error(co_await as_result(world.probe(lost, data_tag)), way, lost, "probe");
+  check_error(co_await as_result(world.try_recv(lost, data_tag)), way, lost, "try_recv");
+  check_error(co_await as_result(world.ready(lost)), way, lost, "ready");
   CHECK(world.transport(lost).empty());
+  CHECK(!world.pressure(lost).ready);
 }
 
 task<> go_on_signal(comm world) { co_await world.recv(0, signal_tag, nothing); }
@@ -57,6 +62,23 @@ task<> wait_in_every_way(comm world, errc way) {
   check_error(std::get<1>(all), way, lost);
   check_error(std::get<2>(all), way, lost);
   co_await check_all_fail(world, way);
+}
+
+task<> lose_buffered_messages(comm world, errc way) {
+  const buffer data = pattern(8 * kib);
+  co_await world.bsend(lost, data_tag, pattern(large));
+  for (int i = 0; i < 150; ++i) {
+    co_await world.bsend(lost, data_tag, data);
+  }
+  const auto all = co_await when_all(
+      as_result(world.flush()), as_result(world.flush(lost)), as_result(world.ready(lost)),
+      as_result(world.probe(lost, any_tag)), world.bsend(lost, signal_tag, nothing));
+  check_error(std::get<0>(all), way, lost, "flush");
+  check_error(std::get<1>(all), way, lost, "flush");
+  check_error(std::get<2>(all), way, lost);
+  check_error(std::get<3>(all), way, lost);
+  // The loss has been reported, and does not spoil later flushes.
+  co_await world.flush();
 }
 
 task<> send_last_words(comm world) {
@@ -91,6 +113,9 @@ void lose_a_rank(errc way) {
   }
   SUBCASE("while operations wait for it") {
     play(way, go_on_signal, [way](comm world) { return wait_in_every_way(world, way); });
+  }
+  SUBCASE("with messages buffered for it") {
+    play(way, go_on_signal, [way](comm world) { return lose_buffered_messages(world, way); });
   }
   SUBCASE("after messages that nobody has received yet") {
     play(way, send_last_words, [way](comm world) { return receive_last_words(world, way); });

@@ -21,7 +21,18 @@ JOB_TEST("a mistake in an operation is an error, and the next exchange works") {
       check_error(co_await as_result(world.recv(bad, data_tag, value)), invalid, bad, "tag 1");
       check_error(co_await as_result(world.recv(bad, any_tag)), invalid, bad, "recv");
       check_error(co_await as_result(world.connect(bad)), invalid, bad, "connect");
+      check_error(co_await as_result(world.bsend(bad, data_tag, 1)), invalid, bad, "bsend");
+      check_error(co_await as_result(world.flush(bad)), invalid, bad, "flush");
+      check_error(co_await as_result(world.ready(bad)), invalid, bad, "ready");
+      check_error(co_await as_result(world.probe(bad, any_tag)), invalid, bad, "probe");
+      check_error(co_await as_result(world.try_recv(bad, any_tag)), invalid, bad, "try_recv");
       check_error(outcome_of([&] { static_cast<void>(world.transport(bad)); }), invalid, bad);
+      check_error(outcome_of([&] { static_cast<void>(world.pressure(bad)); }), invalid, bad);
+      check_error(outcome_of([&] { static_cast<void>(world.persistent_send(bad, data_tag, 1)); }),
+                  invalid, bad, "size 2");
+      check_error(
+          outcome_of([&] { static_cast<void>(world.persistent_recv(bad, any_tag, value)); }),
+          invalid, bad, "size 2");
     }
   }
   SUBCASE("a bad rank among good operations") {
@@ -41,6 +52,19 @@ JOB_TEST("a mistake in an operation is an error, and the next exchange works") {
     check_error(co_await as_result(recv), errc::invalid_argument, peer, "awaited before");
     co_await when_all(world.send(peer, data_tag, 2), world.recv(peer, data_tag, value));
     CHECK(value == 2);
+  }
+  SUBCASE("awaiting a bsend again in the middle of a loop") {
+    co_await world.connect(peer);
+    co_await world.bsend(peer, data_tag, 1);
+    bsend_op second = world.bsend(peer, data_tag, 2);
+    co_await second;
+    std::error_code ending;
+    co_await record<bsend_op&>(second, ending);
+    CHECK(ending == errc::invalid_argument);
+    for (const int expected : {1, 2}) {
+      co_await world.recv(peer, data_tag, value);
+      CHECK(value == expected);
+    }
   }
   SUBCASE("awaiting an operation again that went through a range") {
     std::array<send_op, 1> sends{world.send(peer, data_tag, 1)};
@@ -65,6 +89,7 @@ JOB_TEST("a mistake in an operation is an error, and the next exchange works") {
     CHECK(empty.size() == 0);
     check_error(co_await as_result(empty.send(0, data_tag, value)), errc::invalid_argument, 0);
     check_error(co_await as_result(empty.recv(any_source, any_tag)), errc::invalid_argument);
+    check_error(co_await as_result(empty.flush()), errc::invalid_argument);
     check_error(co_await as_result(empty.barrier()), errc::invalid_argument, -1, "empty");
     check_error(co_await as_result(empty.dup()), errc::invalid_argument, -1, "empty");
   }
@@ -76,6 +101,17 @@ task<> use_foreign(comm world, comm foreign) {
   constexpr std::string_view text = "another runtime";
   check_error(co_await as_result(foreign.send(0, data_tag, 1)), invalid, 0, text);
   check_error(co_await as_result(foreign.recv(any_source, any_tag)), invalid, -1, text);
+  check_error(outcome_of([&] { static_cast<void>(foreign.pressure(0)); }), invalid, 0, text);
+  std::error_code ending;
+  co_await record(foreign.flush(), ending);
+  CHECK(ending == invalid);
+  try {
+    ending = {};
+    co_await foreign.bsend(0, data_tag, 1);
+  } catch (const error& thrown) {
+    ending = thrown.code();
+  }
+  CHECK(ending == invalid);
   check_error(co_await as_result(foreign.barrier()), invalid, -1, text);
   co_await check_exchange(world, 0);
 }

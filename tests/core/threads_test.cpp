@@ -121,8 +121,13 @@ RANK_TEST("plain threads call block_on at once") {
     if (world.rank() == 0) {
       on_threads(8, [&](int lane) {
         for (int i = 0; i < each; ++i) {
-          rt.block_on(i % 5 == 0 ? world.ssend(1, tag{lane}, i) : world.send(1, tag{lane}, i));
+          if (i % 5 > 1 && lane % 2 == 0) {
+            rt.block_on(world.bsend(1, tag{lane}, i));
+          } else {
+            rt.block_on(i % 5 == 0 ? world.ssend(1, tag{lane}, i) : world.send(1, tag{lane}, i));
+          }
         }
+        rt.block_on(world.flush());
       });
     } else {
       std::array<int, 8> next{};
@@ -132,6 +137,28 @@ RANK_TEST("plain threads call block_on at once") {
         CHECK(value == next.at(got.tag.value)++);
       }
     }
+  }
+  SUBCASE("threads probe, try to receive and reuse handles") {
+    const int other = 1 - world.rank();
+    on_threads(3, [&](int lane) {
+      int out = 0;
+      int in = -1;
+      const auto send = world.persistent_send(other, tag{lane}, out, send_mode::buffered);
+      const auto recv = world.persistent_recv(other, tag{lane}, in);
+      for (; out < 60; ++out) {
+        rt.block_on(world.ready(other));
+        rt.block_on(send);
+        if (lane == 0) {
+          rt.block_on(world.probe(other, tag{lane}));
+          rt.block_on(recv);
+        }
+        while (lane != 0 && !rt.block_on(world.try_recv(other, tag{lane}, in))) {
+          std::this_thread::yield();
+        }
+        CHECK(in == out);
+      }
+      CHECK(world.transport(other) == expected_transport());
+    });
   }
   SUBCASE("a thread that waits long holds up no other, and is served when those have gone") {
     const int other = 1 - world.rank();

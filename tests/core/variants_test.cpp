@@ -107,7 +107,23 @@ task<> check_no_peer(comm world) {
       world.try_recv(no_peer, data_tag, value), world.persistent_recv(no_peer, data_tag, value));
   const status none{-1, data_tag, 0};
   CHECK(all == std::tuple(none, std::optional(none), std::optional(none), none));
+  const many_status many = co_await world.recv_many(no_peer, data_tag, value);
+  CHECK(many.count == 0);
   CHECK(value == 5);
+}
+
+recv_op receive_anything(comm moved_in, int& value) {
+  return moved_in.recv(any_source, any_tag, value);
+}
+
+task<> check_outliving_receive(comm world, int peer) {
+  comm other = co_await world.dup();
+  int value = 0;
+  co_await other.bsend(peer, data_tag, 6);
+  recv_op late = receive_anything(std::exchange(other, comm()), value);
+  const status got = co_await late;
+  CHECK(got.source == peer);
+  CHECK(value == 6);
 }
 
 task<> check_wildcards_in_order(comm world, int peer) {
@@ -176,6 +192,7 @@ JOB_TEST("a message can be looked for, and made of pieces") {
   SUBCASE("and take 32 large ones at once") {
     co_await check_many_wildcard_transfers(world, large);
   }
+  SUBCASE("and may outlive their communicator") { co_await check_outliving_receive(world, peer); }
   SUBCASE("pieces arrive as one message") { co_await check_joined(world, peer); }
 }
 

@@ -11,12 +11,22 @@ namespace {
 
 constexpr unsigned misses_after_new_record = 4;
 
+/// The room in a copy that holds a run. It fits a frame on every link.
+constexpr std::size_t copied_run_size = 960;
+
+bool can_be_in_run(const send_state& op) noexcept {
+  return op.size != 0 && op.size <= largest_in_run;
+}
+
 }  // namespace
 
-/// A send that the engine owns. Its payload follows it in the same block.
+/// A send that the engine owns, of one message or a run. Its payload follows it in the same block.
 struct engine::buffered_copy : send_state, waiter {
-  explicit buffered_copy(const send_state& original) noexcept
-      : send_state(original.home, original.rank, original.where), waiter{&on_finished} {
+  buffered_copy(const send_state& original, std::size_t room) noexcept
+      : send_state(original.home, original.rank, original.where),
+        waiter{&on_finished},
+        unit(original.size),
+        reserved(room) {
     what = kind::buffered_copy;
     key = original.key;
     data = reinterpret_cast<std::byte*>(this + 1);
@@ -38,14 +48,16 @@ struct engine::buffered_copy : send_state, waiter {
     destroy_copy(to, self);
   }
 
-  [[nodiscard]] std::size_t footprint() const noexcept { return sizeof *this + size; }
+  [[nodiscard]] std::size_t footprint() const noexcept { return sizeof *this + reserved; }
 
+  std::size_t unit;
+  std::size_t reserved;
   buffer_ledger::copy entry{};
 };
 
 /// Null if there is no memory for it.
-send_state* engine::make_copy(peer& to, const send_state& original) noexcept try {
-  auto* made = new (allocate_block(sizeof(buffered_copy) + original.size)) buffered_copy(original);
+send_state* engine::make_copy(peer& to, const send_state& original, std::size_t room) noexcept try {
+  auto* made = new (allocate_block(sizeof(buffered_copy) + room)) buffered_copy(original, room);
   made->entry = {{}, made, ++last_ticket_};
   to.buffered.add(made->entry, made->footprint());
   return made;
@@ -61,6 +73,34 @@ void engine::destroy_copy(peer& to, send_state& op) noexcept {
   free_block(&done, footprint);
 }
 
+record_kind engine::record_kind_of(const send_state& op) noexcept {
+  if (op.what != message_op::kind::buffered_copy) {
+    return record_kind::eager;
+  }
+  const std::size_t unit = static_cast<const buffered_copy&>(op).unit;
+  return unit == op.size ? record_kind::eager : run_kind(unit);
+}
+
+/// Puts a copy of the message in line. Returns false if there is no memory for it.
+bool engine::queue_copy_of(peer& to, const send_state& op) noexcept {
+  send_state* const last = to.backlog.last();
+  auto* const run = last != nullptr && last->what == message_op::kind::buffered_copy
+                        ? static_cast<buffered_copy*>(last)
+                        : nullptr;
+  const bool alike =
+      run != nullptr && can_be_in_run(op) && run->key == op.key && run->unit == op.size;
+  if (alike && run->size + op.size <= run->reserved) {
+    fabric::copy_bytes(run->data + run->size, {op.data, op.size});
+    run->size += op.size;
+    return true;
+  }
+  send_state* const copy = make_copy(to, op, alike ? copied_run_size : op.size);
+  if (copy != nullptr) {
+    queue_send(to, *copy);
+  }
+  return copy != nullptr;
+}
+
 std::ptrdiff_t engine::budget_left(const peer& to) const noexcept {
   return static_cast<std::ptrdiff_t>(window_ - to.buffered.held()) +
          std::min<std::ptrdiff_t>(to.out.credit, 0);
@@ -69,7 +109,8 @@ std::ptrdiff_t engine::budget_left(const peer& to) const noexcept {
 bool engine::begin_buffered(send_state& op) noexcept {
   peer& to = contact(op.key.peer);
   here_->want_flush();
-  if (quick_.append(op)) {
+  if (quick_.append(request(op)) || (to.out.lengthen_run() && quick_.append(request(op)))) {
+    op.finish();
     return true;
   }
   bool accepted = frame_buffered(to, op);
@@ -78,12 +119,7 @@ bool engine::begin_buffered(send_state& op) noexcept {
     catch_up();
     accepted = frame_buffered(to, op);
   }
-  if (!accepted && !to.gone && budget_left(to) > 0) {
-    if (send_state* const copy = make_copy(to, op)) {
-      queue_send(to, *copy);
-      accepted = true;
-    }
-  }
+  accepted = accepted || (!to.gone && budget_left(to) > 0 && queue_copy_of(to, op));
   if (!accepted) {
     to.bsends_may_wait = true;
     return queue_send(to, op);
@@ -108,7 +144,7 @@ bool engine::frame_buffered(peer& to, const send_state& op) noexcept {
       !can_afford(to, op) || !emit_eagerly(to, op)) {
     return false;
   }
-  if (op.size != 0 && op.size <= largest_in_run && to.out.gathering()) {
+  if (can_be_in_run(op) && to.out.gathering()) {
     to.out.begin_run(op.key, op.size);
   }
   to.buffered.note_framed(op.key.context, to.out.mark(), *link);
@@ -129,7 +165,7 @@ bool engine::admit_waiting_bsends(peer& to) noexcept {
     if (budget_left(to) <= 0) {
       return any;
     }
-    send_state* const copy = make_copy(to, *op);
+    send_state* const copy = make_copy(to, *op, op->size);
     if (copy == nullptr) {
       continue;
     }
@@ -216,10 +252,10 @@ bool engine::advance_flushes() noexcept {
   return any;
 }
 
-bool shortcuts::turn_is_long(const worker& here) noexcept {
+bool fast_path::turn_is_long(const worker& here) noexcept {
   constexpr std::chrono::microseconds longest_turn{100};
   constexpr unsigned most_readings = 1024;
-  steps_ = steps_per_clock_reading;
+  steps = steps_per_clock_reading;
   const duration now = engine::of(here).now();
   if (readings_++ == 0) {
     first_reading_ = now;

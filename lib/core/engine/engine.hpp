@@ -63,7 +63,7 @@ class engine final : public driver, fabric::link_events {
   void cancel(recv_state& op, worker& here) noexcept;
   void cancel(flush_op& op, worker& here) noexcept;
 
-  shortcuts& quick() noexcept { return quick_; }
+  fast_path& quick() noexcept { return quick_; }
 
   /// Fails collective number `sequence` on every member, unless that has been done. Returns the
   /// first cause that this rank has heard of.
@@ -199,7 +199,9 @@ class engine final : public driver, fabric::link_events {
   bool begin_buffered(send_state& op) noexcept;
   bool frame_buffered(peer& to, const send_state& op) noexcept;
   [[nodiscard]] std::ptrdiff_t budget_left(const peer& to) const noexcept;
-  send_state* make_copy(peer& to, const send_state& original) noexcept;
+  send_state* make_copy(peer& to, const send_state& original, std::size_t room) noexcept;
+  bool queue_copy_of(peer& to, const send_state& op) noexcept;
+  static record_kind record_kind_of(const send_state& op) noexcept;
   static void destroy_copy(peer& to, send_state& op) noexcept;
   bool admit_waiting_bsends(peer& to) noexcept;
   bool begin(flush_op& op, worker& here) noexcept;
@@ -231,6 +233,8 @@ class engine final : public driver, fabric::link_events {
   stored_message_ptr unstore(stored_message& message) noexcept;
   void receive_from_run(recv_state& op, stored_message& run);
   static void deliver(recv_state& op, const match_key& key, bytes payload) noexcept;
+  static std::size_t deliver_from_run(recv_state& op, const match_key& key, bytes rest,
+                                      std::size_t unit) noexcept;
   void receive_stored(recv_state& op, stored_message_ptr message);
   static std::span<std::byte> target_for(recv_state& op, const match_key& key,
                                          std::size_t size) noexcept;
@@ -305,7 +309,7 @@ class engine final : public driver, fabric::link_events {
   unexpected_messages unexpected_;
   posted_receives probes_;
 
-  shortcuts quick_;
+  fast_path quick_;
   std::vector<open_run> open_runs_;
   /// The run that `quick_` receives from. Its `taken` is out of date meanwhile.
   stored_message* current_run_ = nullptr;

@@ -3,8 +3,9 @@
 #include "core/engine/records.hpp"
 #include "fabric/copy.hpp"
 
-#include <cofab/detail/shortcuts.hpp>
+#include <cofab/detail/fast_path.hpp>
 
+#include <algorithm>
 #include <memory>
 
 namespace cofab::detail {
@@ -20,7 +21,7 @@ class outbox {
 
   void open(fabric::link& link) {
     link_ = &link;
-    frame_ = std::make_unique_for_overwrite<std::byte[]>(link.limits.batch);
+    frame_ = std::make_unique_for_overwrite<std::byte[]>(largest_frame());
     cursor_ = end_ = frame_.get();
   }
 
@@ -35,6 +36,11 @@ class outbox {
   [[nodiscard]] fabric::link* link() const noexcept { return link_; }
 
   [[nodiscard]] bool gathering() const noexcept { return end_ != frame_.get(); }
+
+  /// How many bytes wait in the frame, if no run is open.
+  [[nodiscard]] std::size_t gathered() const noexcept {
+    return static_cast<std::size_t>(cursor_ - frame_.get());
+  }
 
   /// The frame count at which all that was accepted has left.
   [[nodiscard]] std::uint32_t mark() const noexcept {
@@ -74,10 +80,17 @@ class outbox {
 
   /// Lends the rest of the frame to messages like the eager one that was gathered last.
   void begin_run(const match_key& key, std::size_t unit) noexcept {
-    const auto room = static_cast<std::uint32_t>(end_ - cursor_);
-    const auto size = static_cast<std::uint32_t>(unit);
-    run_ = {key.tag, key.context, size, cursor_, cursor_ + (room - room % size)};
-    end_ = cursor_;
+    run_ = {key.tag, key.context, static_cast<std::uint32_t>(unit), cursor_};
+    let_run_reach(std::exchange(end_, cursor_));
+  }
+
+  /// A run that has filled its frame is a stream, which larger frames carry for less.
+  bool lengthen_run() noexcept {
+    if (run_.next == nullptr || run_.next != run_.end || !link_->has_room(largest_frame(), 1)) {
+      return false;
+    }
+    let_run_reach(frame_.get() + largest_frame());
+    return true;
   }
 
   /// Makes one record of that message and those that followed it, and charges for the latter.
@@ -92,7 +105,7 @@ class outbox {
       credit -= added;
     }
     cursor_ = run_.next;
-    end_ = frame_.get() + link_->limits.batch;
+    end_ = std::max(cursor_, frame_.get() + link_->limits.batch);
     run_.next = run_.end = nullptr;
   }
 
@@ -109,6 +122,14 @@ class outbox {
   std::ptrdiff_t credit;
 
  private:
+  [[nodiscard]] std::size_t largest_frame() const noexcept {
+    return std::max(link_->limits.batch, std::min<std::size_t>(link_->limits.frame, 16384));
+  }
+
+  void let_run_reach(std::byte* limit) noexcept {
+    run_.end = limit - static_cast<std::uint32_t>(limit - run_.next) % run_.unit;
+  }
+
   fabric::link* link_ = nullptr;
   std::byte* cursor_ = nullptr;
   std::byte* end_ = nullptr;

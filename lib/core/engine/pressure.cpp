@@ -20,7 +20,7 @@ bool is_ready(peer& to) noexcept {
   }
   // The frame that is being gathered goes first.
   const std::size_t frames = parts_of(link->limits.eager, *link) + 1;
-  return link->has_room(link->limits.eager + link->limits.batch + frames * sizeof(eager_opening),
+  return link->has_room(link->limits.eager + to.out.gathered() + frames * sizeof(eager_opening),
                         frames);
 }
 

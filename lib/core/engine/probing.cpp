@@ -17,7 +17,9 @@ bool engine::begin_looking(recv_state& op) noexcept {
     return false;
   }
   quick_.absent = op.key;
-  if (quick_.miss(op)) {
+  if (quick_.miss(request(op))) {
+    op.lookup = message_op::manner::missed;
+    op.finish();
     return true;
   }
   catch_up();

@@ -102,7 +102,19 @@ stored_message_ptr engine::unstore(stored_message& message) noexcept {
   describe_message(op, key, payload.size());
 }
 
-/// Leaves the rest of the run where receives like `op` can take a shortcut to it.
+/// Returns how many bytes of `rest` it took.
+[[gnu::always_inline]] inline std::size_t engine::deliver_from_run(recv_state& op,
+                                                                   const match_key& key, bytes rest,
+                                                                   std::size_t unit) noexcept {
+  std::size_t count = 1;
+  if (op.what == message_op::kind::recv_many && op.size >= unit) {
+    count = static_cast<recv_many_op&>(op).count = std::min(op.size, rest.size()) / unit;
+  }
+  deliver(op, key, rest.first(count * unit));
+  return count * unit;
+}
+
+/// Leaves the rest of the run where receives like `op` find it on the fast path.
 void engine::receive_from_run(recv_state& op, stored_message& run) {
   current_run& current = quick_.receiving;
   if (current_run_ != nullptr) {
@@ -110,15 +122,15 @@ void engine::receive_from_run(recv_state& op, stored_message& run) {
   }
   const bytes rest = run.payload().subspan(run.taken);
   const match_key pattern = op.key;
-  deliver(op, run.key, rest.first(run.unit));
+  const std::size_t taken = deliver_from_run(op, run.key, rest, run.unit);
   op.finish();
-  if (rest.size() == run.unit) {
+  if (rest.size() == taken) {
     const stored_message_ptr spent = unstore(run);
     free_credit(*peers_[spent->key.peer], spent->size);
   } else {
     current_run_ = &run;
-    current = {pattern,  &rest[run.unit], rest.last(run.unit).data(),
-               run.unit, run.key.tag,     op.rank};
+    current = {
+        pattern, &rest[taken], rest.last(run.unit).data(), {op.rank, tag{run.key.tag}, run.unit}};
   }
 }
 
@@ -153,7 +165,7 @@ void engine::describe_message(recv_state& op, const match_key& key, std::size_t 
     return;
   }
   op.key.context = key.context;
-  if (op.what == message_op::kind::recv) {
+  if (op.what != message_op::kind::recv_message) {
     op.set_error(errc::truncated);
     op.capacity = op.size;
   } else if (!static_cast<recv_message_state&>(op).storage) {
@@ -163,8 +175,9 @@ void engine::describe_message(recv_state& op, const match_key& key, std::size_t 
 }
 
 inline bool engine::charge(peer& from, std::size_t size) const noexcept {
-  // A buffered message may be sent while any of the overdraft is left.
-  return std::exchange(from.credit_spent, from.credit_spent + credit_cost(size)) < 2 * window_;
+  from.credit_spent += credit_cost(size);
+  // Its credit, its buffer budget, and the message and the run that may overshoot that.
+  return from.credit_spent <= 3 * window_;
 }
 
 void engine::free_credit(peer& from, std::size_t size) {
@@ -183,7 +196,7 @@ void engine::store(stored_message_ptr message) {
   if (!probes_.empty()) [[unlikely]] {
     answer_probes(*message);
   }
-  quick_.absent = shortcuts::no_pattern;
+  quick_.absent = fast_path::no_pattern;
   unexpected_.add(std::move(message));
 }
 
@@ -208,17 +221,17 @@ bool engine::on_run(peer& from, const match_key& key, std::uint32_t unit, bytes 
   if (payload.size() % unit != 0 || !charge(from, payload.size())) {
     return false;
   }
-  for (std::uint32_t taken = 0; taken != payload.size(); taken += unit) {
+  for (std::size_t taken = 0; taken != payload.size();) {
     recv_state* const op = posted_.take(key);
     if (op == nullptr) {
       stored_message_ptr run = stored_message::make(key, payload.size());
       fabric::copy_bytes(run->payload().data() + taken, payload.subspan(taken));
       run->unit = unit;
-      run->taken = taken;
+      run->taken = static_cast<std::uint32_t>(taken);
       store(std::move(run));
       return true;
     }
-    deliver(*op, key, payload.subspan(taken, unit));
+    taken += deliver_from_run(*op, key, payload.subspan(taken), unit);
     complete(*op);
   }
   free_credit(from, payload.size());

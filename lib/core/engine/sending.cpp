@@ -5,8 +5,8 @@
 namespace cofab::detail {
 namespace {
 
-record_header eager_header(const send_state& op) noexcept {
-  return record_header::make(record_kind::eager, op.size, op.key.context, op.key.tag);
+record_header eager_header(const send_state& op, record_kind kind = record_kind::eager) noexcept {
+  return record_header::make(kind, op.size, op.key.context, op.key.tag);
 }
 
 bytes payload_of(const send_state& op) noexcept { return {op.data, op.size}; }
@@ -174,14 +174,16 @@ bool engine::emit(peer& to, send_state& op) noexcept {
 }
 
 bool engine::can_afford(const peer& to, const send_state& op) const noexcept {
-  return op.what == message_op::kind::send ? to.out.credit >= credit_for(op.size)
-                                           : to.out.credit > -static_cast<std::ptrdiff_t>(window_);
+  // A copy has been paid for from the budget.
+  return to.out.credit >= credit_for(op.size) || op.what == message_op::kind::buffered_copy ||
+         (op.what == message_op::kind::bsend && budget_left(to) > 0);
 }
 
 /// Returns false for lack of room.
 bool engine::emit_eagerly(peer& to, const send_state& op) noexcept {
   const bool whole = op.size <= largest_single_record(*to.out.link());
-  if (!(whole ? to.out.add(eager_header(op), payload_of(op)) : emit_in_parts(to, op))) {
+  if (!(whole ? to.out.add(eager_header(op, record_kind_of(op)), payload_of(op))
+              : emit_in_parts(to, op))) {
     return false;
   }
   to.out.credit -= credit_for(op.size);

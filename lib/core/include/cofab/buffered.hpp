@@ -21,8 +21,8 @@ class [[nodiscard("a send does nothing until it is awaited")]] bsend_op
     : public detail::send_state {
  public:
   template <input_data T>
-  bsend_op(const detail::comm_state& comm, detail::shortcuts* engine, destination to, tag label,
-           T&& value, std::source_location origin)
+  [[gnu::always_inline]] bsend_op(const detail::comm_state& comm, detail::fast_path* engine,
+                                  destination to, tag label, T&& value, std::source_location origin)
       : send_state(kind::bsend, comm, to, label, 0, input_for(std::forward<T>(value)), origin) {
     quick = engine;
   }
@@ -35,12 +35,19 @@ class [[nodiscard("a send does nothing until it is awaited")]] bsend_op
     return *this;
   }
 
+  [[gnu::always_inline]] static detail::fast_outcome take_fast_path(
+      detail::fast_path& engine, const detail::request& asked) noexcept {
+    return engine.append(asked) ? detail::fast_outcome::taken : detail::fast_outcome::none;
+  }
+
+  static void fast_result(detail::fast_outcome) noexcept {}
+
  private:
   template <class T>
-  detail::input input_for(T&& value) {
+  [[gnu::always_inline]] detail::input input_for(T&& value) {
     if constexpr (detail::small_temporary<T>) {
       const auto bytes = std::as_bytes(detail::elements_of(value));
-      std::memcpy(kept_.data(), &value, bytes.size());
+      detail::fast_path::copy_fresh(kept_.data(), bytes.data(), bytes.size());
       return {{kept_.data(), bytes.size()}, nullptr};
     } else {
       return detail::input::from(std::forward<T>(value));
@@ -48,7 +55,7 @@ class [[nodiscard("a send does nothing until it is awaited")]] bsend_op
   }
 
   void adopt_kept(const bsend_op& other) noexcept {
-    if (data == other.kept_.data()) {
+    if (other.data == other.kept_.data()) {
       kept_ = other.kept_;
       data = kept_.data();
     }
@@ -56,15 +63,6 @@ class [[nodiscard("a send does nothing until it is awaited")]] bsend_op
 
   std::array<std::byte, 32> kept_;
 };
-
-template <>
-[[gnu::always_inline]] inline bool detail::strand::await(bsend_op& op) noexcept {
-  if (shortcuts::open_to(op, *worker_) && op.quick->append(op)) [[likely]] {
-    next_ = step::yield;
-    return !op.quick->ends_turn(*worker_);
-  }
-  return await<send_state>(op);
-}
 
 /// Waits for earlier buffered sends. It starts when it is awaited, and may be moved until then.
 class [[nodiscard("flush does nothing until it is awaited")]] flush_op : public detail::message_op {

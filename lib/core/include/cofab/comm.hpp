@@ -14,7 +14,7 @@ namespace cofab {
 namespace detail {
 
 /// Null if the communicator has no runtime.
-shortcuts* shortcuts_for(const comm_state& comm) noexcept;
+fast_path* fast_path_of(const comm_state& comm) noexcept;
 
 }  // namespace detail
 
@@ -59,7 +59,8 @@ class comm : public collectives {
   /// It waits only while the buffer budget for that peer is spent, and only then can it be
   /// cancelled or miss a deadline. If the peer is lost first, `flush` and later sends say so.
   template <input_data T>
-  bsend_op bsend(destination to, tag label, T&& data, location where = location::current()) const {
+  [[gnu::always_inline]] bsend_op bsend(destination to, tag label, T&& data,
+                                        location where = location::current()) const {
     return {*state_, quick_, to, label, std::forward<T>(data), where};
   }
 
@@ -86,16 +87,25 @@ class comm : public collectives {
   /// Cancelling leaves `data` untouched and the message for the next receive. If a message has
   /// already matched, the receive finishes instead.
   template <output_data T>
-  recv_op recv(source_filter from, tag_filter label, T&& data,
-               location where = location::current()) const noexcept {
-    return {kind::recv, state_, from, label, 0, detail::output_bytes(data), where, quick_};
+  [[gnu::always_inline]] recv_op recv(source_filter from, tag_filter label, T&& data,
+                                      location where = location::current()) const noexcept {
+    return {kind::recv, *state_, lease_, from, label, 0, detail::output_bytes(data), where, quick_};
   }
 
   /// Receives a message of any size, and yields a `message` that owns it. If there is no memory
   /// for it, it is consumed and gives `limit_exceeded`. Otherwise like the other `recv`.
   recv_message_op recv(source_filter from, tag_filter label,
                        location where = location::current()) const noexcept {
-    return {kind::recv_message, state_, from, label, 0, {}, where};
+    return {kind::recv_message, *state_, lease_, from, label, 0, {}, where};
+  }
+
+  /// Like `recv`, but behind the first message it also takes those that came along with it, while
+  /// they fit: the next ones of the same sender, tag and size. A stream of small `bsend` calls
+  /// comes that way, and is then received at the speed of a copy.
+  template <output_data T>
+  recv_many_op recv_many(source_filter from, tag_filter label, T&& data,
+                         location where = location::current()) const noexcept {
+    return {kind::recv_many, *state_, lease_, from, label, 0, detail::output_bytes(data), where};
   }
 
   /// Like `recv`, but yields an empty optional instead of waiting for a message to be sent. If it
@@ -104,16 +114,16 @@ class comm : public collectives {
   /// Before it gives up it transmits and polls, and then it lets other tasks run, so it can be
   /// called in a loop. In the midst of `bsend` calls it leaves all that to the end of the turn.
   template <output_data T>
-  try_recv_op try_recv(source_filter from, tag_filter label, T&& data,
-                       location where = location::current()) const noexcept {
-    return try_recv_op(std::in_place, kind::recv, state_, from, label, 0U,
+  [[gnu::always_inline]] try_recv_op try_recv(source_filter from, tag_filter label, T&& data,
+                                              location where = location::current()) const noexcept {
+    return try_recv_op(std::in_place, kind::recv, *state_, lease_, from, label, 0U,
                        detail::output_bytes(data), where, quick_);
   }
 
   attempt_op<recv_message_op> try_recv(source_filter from, tag_filter label,
                                        location where = location::current()) const noexcept {
-    return attempt_op<recv_message_op>(std::in_place, kind::recv_message, state_, from, label, 0U,
-                                       std::span<std::byte>(), where);
+    return attempt_op<recv_message_op>(std::in_place, kind::recv_message, *state_, lease_, from,
+                                       label, 0U, std::span<std::byte>(), where);
   }
 
   /// Completes when a matching message waits for a receive, and yields its `status`. The message
@@ -121,13 +131,13 @@ class comm : public collectives {
   /// `recv` does, and cancelling has no other effect.
   probe_op probe(source_filter from, tag_filter label,
                  location where = location::current()) const noexcept {
-    return {state_, from, label, where};
+    return {*state_, lease_, from, label, where};
   }
 
   /// Is to `probe` what `try_recv` is to `recv`.
   attempt_op<probe_op> try_probe(source_filter from, tag_filter label,
                                  location where = location::current()) const noexcept {
-    return attempt_op<probe_op>(std::in_place, state_, from, label, where);
+    return attempt_op<probe_op>(std::in_place, *state_, lease_, from, label, where);
   }
 
   /// A handle of which each await sends what `data` then holds. `data` must stay at its address
@@ -169,7 +179,8 @@ class comm : public collectives {
   [[nodiscard]] back_pressure pressure(int peer) const;
 
  private:
-  detail::shortcuts* quick_ = detail::shortcuts_for(*state_);
+  detail::comm_lease lease_{state_};
+  detail::fast_path* quick_ = detail::fast_path_of(*state_);
 };
 
 }  // namespace cofab

@@ -1,16 +1,17 @@
 #pragma once
 
+#include <cofab/detail/comm_lease.hpp>
+#include <cofab/detail/fast_path.hpp>
 #include <cofab/detail/message_op.hpp>
-#include <cofab/detail/shortcuts.hpp>
-#include <cofab/detail/strand.hpp>
 #include <cofab/message.hpp>
 
 namespace cofab {
 namespace detail {
 
 struct send_state : message_op {
-  send_state(kind action, const comm_state& comm, destination to, tag label,
-             std::uint32_t context_bits, input payload, std::source_location origin) noexcept
+  [[gnu::always_inline]] send_state(kind action, const comm_state& comm, destination to, tag label,
+                                    std::uint32_t context_bits, input&& payload,
+                                    std::source_location origin) noexcept
       : message_op(action, comm, to, label.value, context_bits,
                    const_cast<std::byte*>(payload.bytes.data()), payload.bytes.size(), origin),
         owner(std::move(payload.owner)) {}
@@ -26,17 +27,24 @@ struct send_state : message_op {
 };
 
 struct recv_state : message_op {
+  /// `Owner` is a `comm_lease`, or the `shared_ptr` to make one from.
+  template <class Owner>
+  [[gnu::always_inline]] recv_state(kind action, const comm_state& comm, const Owner& owner,
+                                    source_filter from, tag_filter label,
+                                    std::uint32_t context_bits, std::span<std::byte> buffer,
+                                    std::source_location origin,
+                                    fast_path* engine = nullptr) noexcept
+      : message_op(action, comm, from, label.value,
+                   context_bits | (label.any ? match_key::any_tag_bit : 0), buffer.data(),
+                   buffer.size(), origin),
+        senders(from.mode == addressing::any_source ? comm_lease(owner) : comm_lease()) {
+    quick = engine;
+  }
+
   recv_state(kind action, const std::shared_ptr<comm_state>& comm, source_filter from,
              tag_filter label, std::uint32_t context_bits, std::span<std::byte> buffer,
-             std::source_location origin, shortcuts* engine = nullptr) noexcept
-      : message_op(action, *comm, from, label.value,
-                   context_bits | (label.any ? match_key::any_tag_bit : 0), buffer.data(),
-                   buffer.size(), origin) {
-    quick = engine;
-    if (from.mode == addressing::any_source) {
-      senders = comm;
-    }
-  }
+             std::source_location origin) noexcept
+      : recv_state(action, *comm, comm, from, label, context_bits, buffer, origin) {}
 
   bool start(waiter& notified, worker& here) noexcept;
   void cancel(worker& here) noexcept;
@@ -47,7 +55,7 @@ struct recv_state : message_op {
   }
 
   /// Only for `any_source`.
-  std::shared_ptr<comm_state> senders;
+  comm_lease senders;
 };
 
 struct recv_message_state : recv_state {
@@ -72,19 +80,37 @@ class [[nodiscard("a receive does nothing until it is awaited")]] recv_op
  public:
   using recv_state::recv_state;
 
+  [[gnu::always_inline]] static detail::fast_outcome take_fast_path(
+      detail::fast_path& engine, const detail::request& asked) noexcept {
+    return engine.take(asked) ? detail::fast_outcome::taken : detail::fast_outcome::none;
+  }
+
+  [[nodiscard]] status fast_result(detail::fast_outcome) const noexcept {
+    return quick->receiving.each;
+  }
+
   static detail::batch_start start_all(std::span<recv_op> ops, detail::waiter& notified,
                                        detail::worker& here) noexcept;
 };
 
-// A shortcut does not count as one of the strand's steps, since `ends_turn` sees to fairness.
-template <>
-[[gnu::always_inline]] inline bool detail::strand::await(recv_op& op) noexcept {
-  if (shortcuts::open_to(op, *worker_) && op.quick->take(op)) {
-    next_ = step::yield;
-    return !op.quick->ends_turn(*worker_);
+/// What `recv_many` got: `count` messages of one size, which together have `bytes`.
+struct many_status : status {
+  std::size_t count = 0;
+};
+
+/// A receive of one or more like messages.
+class [[nodiscard("a receive does nothing until it is awaited")]] recv_many_op
+    : public detail::recv_state {
+ public:
+  using recv_state::recv_state;
+
+  many_status take() {
+    const status about = recv_state::take();
+    return {about, mode != detail::addressing::no_peer ? count : 0};
   }
-  return await<recv_state>(op);
-}
+
+  std::size_t count = 1;
+};
 
 /// A receive of a message of any size.
 class [[nodiscard("a receive does nothing until it is awaited")]] recv_message_op

@@ -10,9 +10,9 @@ namespace cofab {
 class [[nodiscard("a probe does nothing until it is awaited")]] probe_op
     : public detail::recv_state {
  public:
-  probe_op(const std::shared_ptr<detail::comm_state>& comm, source_filter from, tag_filter label,
-           std::source_location origin) noexcept
-      : recv_state(kind::probe, comm, from, label, 0, {}, origin) {
+  probe_op(const detail::comm_state& comm, const detail::comm_lease& lease, source_filter from,
+           tag_filter label, std::source_location origin) noexcept
+      : recv_state(kind::probe, comm, lease, from, label, 0, {}, origin) {
     lookup = manner::probing;
   }
 };
@@ -22,9 +22,26 @@ template <class Op>
 class [[nodiscard("it does nothing until it is awaited")]] attempt_op : public Op {
  public:
   template <class... Arguments>
-  explicit attempt_op(std::in_place_t, Arguments&&... arguments) noexcept
+  [[gnu::always_inline]] explicit attempt_op(std::in_place_t, Arguments&&... arguments) noexcept
       : Op(std::forward<Arguments>(arguments)...) {
     this->lookup = detail::message_op::manner::trying;
+  }
+
+  [[gnu::always_inline]] static detail::fast_outcome take_fast_path(
+      detail::fast_path& engine, const detail::request& asked) noexcept
+    requires detail::has_fast_path<Op>
+  {
+    const detail::fast_outcome outcome = Op::take_fast_path(engine, asked);
+    return outcome == detail::fast_outcome::none && engine.miss(asked)
+               ? detail::fast_outcome::missed
+               : outcome;
+  }
+
+  [[nodiscard]] std::optional<status> fast_result(detail::fast_outcome outcome) const noexcept {
+    if (outcome == detail::fast_outcome::missed) {
+      return std::nullopt;
+    }
+    return Op::fast_result(outcome);
   }
 
   std::optional<detail::result_of<Op>> take() {
@@ -37,14 +54,5 @@ class [[nodiscard("it does nothing until it is awaited")]] attempt_op : public O
 };
 
 using try_recv_op = attempt_op<recv_op>;
-
-template <>
-[[gnu::always_inline]] inline bool detail::strand::await(try_recv_op& op) noexcept {
-  if (shortcuts::open_to(op, *worker_) && (op.quick->take(op) || op.quick->miss(op))) [[likely]] {
-    next_ = step::yield;
-    return !op.quick->ends_turn(*worker_);
-  }
-  return await<recv_state>(op);
-}
 
 }  // namespace cofab

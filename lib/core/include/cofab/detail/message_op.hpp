@@ -10,7 +10,7 @@
 
 namespace cofab::detail {
 
-class shortcuts;
+class fast_path;
 
 /// What a message is matched by. In a receive it may hold wildcards.
 struct match_key {
@@ -32,7 +32,7 @@ struct match_link : list_link {
     /// After a receive that was too short.
     std::size_t capacity;
     /// In a receive or buffered send that has not been started. It may be null.
-    shortcuts* quick;
+    fast_path* quick;
     /// In a send that waits while there is a deadline: when it gives up, in nanoseconds.
     std::int64_t expiry;
   };
@@ -72,6 +72,7 @@ struct message_op : match_link, operation_base {
     flush,
     extended,
     recv,
+    recv_many,
     recv_message,
     probe,
   };
@@ -80,9 +81,10 @@ struct message_op : match_link, operation_base {
   enum class manner : unsigned char { receiving, probing, trying, missed };
 
   // The members that only a started operation uses are left unset.
-  message_op(kind action, const comm_state& comm, destination other, std::uint64_t tag,
-             std::uint32_t context_bits, std::byte* buffer, std::size_t length,
-             std::source_location origin) noexcept
+  [[gnu::always_inline]] message_op(kind action, const comm_state& comm, destination other,
+                                    std::uint64_t tag, std::uint32_t context_bits,
+                                    std::byte* buffer, std::size_t length,
+                                    std::source_location origin) noexcept
       : home(comm.home),
         data(buffer),
         size(length),
@@ -91,12 +93,16 @@ struct message_op : match_link, operation_base {
         what(action),
         mode(other.mode) {
     const bool receiving = action >= kind::recv;
-    key = {tag, comm.context | context_bits, match_key::any_peer};
+    key.tag = tag;
     if (static_cast<unsigned>(other.rank) < static_cast<unsigned>(comm.size)) [[likely]] {
-      const member& target = comm.members[static_cast<unsigned>(other.rank)];
+      const member target = comm.members[static_cast<unsigned>(other.rank)];
+      key.context = (receiving ? comm.context : target.context) | context_bits;
       key.peer = target.peer;
-      key.context = receiving ? key.context : target.context | context_bits;
-    } else if (other.mode != addressing::any_source) {
+      return;
+    }
+    key.context = comm.context | context_bits;
+    key.peer = match_key::any_peer;
+    if (other.mode != addressing::any_source) {
       start_as = readiness::addressless;
       size = static_cast<std::size_t>(comm.size);
     }
