@@ -254,12 +254,15 @@ bool engine::advance_flushes() noexcept {
 
 bool fast_path::turn_is_long(const worker& here) noexcept {
   constexpr std::chrono::microseconds longest_turn{100};
-  constexpr unsigned most_readings = 1024;
-  steps = steps_per_clock_reading;
+  constexpr std::chrono::microseconds quick_interval{8};
+  constexpr unsigned most_readings = 256;
   const duration now = engine::of(here).now();
   if (readings_++ == 0) {
     first_reading_ = now;
   }
+  // A loop that has proved quick would spend a tenth of its time on the clock.
+  const bool quick = readings_ > 1 && now - first_reading_ < (readings_ - 1) * quick_interval;
+  steps = steps_per_clock_reading * (quick ? 4 : 1);
   if (now - first_reading_ < longest_turn && readings_ < most_readings) {
     return false;
   }

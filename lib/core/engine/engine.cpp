@@ -103,6 +103,7 @@ std::string engine::describe_link(peer_id to, worker& here) {
 void engine::flush(worker& here) noexcept {
   if (const visit inside{*this, here,
                          [](gate& door) { return door.enter_or_hand_over(nullptr); }}) {
+    quick_.misses_allowed = 0;
     serve_peers();
   }
 }
