@@ -75,7 +75,8 @@ struct combiner {
         plain value;
       };
       auto kept = std::make_unique<holder>(std::forward<Op>(op));
-      combiner made = make<T, plain>(&call<T, plain>, std::addressof(kept->value));
+      combiner made =
+          make<T, plain>(&call<T, plain>, static_cast<void*>(std::addressof(kept->value)));
       made.owner = std::move(kept);
       return made;
     }
