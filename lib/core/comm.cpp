@@ -96,8 +96,8 @@ std::shared_ptr<transfer_plan> transfer_plan::make(message_op::kind action,
                             comm->size),
                 other.rank);
   }
-  return std::shared_ptr<transfer_plan>(
-      new transfer_plan{action, std::move(comm), other, label, std::move(buffer), where});
+  return std::make_shared<transfer_plan>(action, std::move(comm), other, label, std::move(buffer),
+                                         where);
 }
 
 }  // namespace detail

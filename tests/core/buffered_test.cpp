@@ -338,8 +338,9 @@ JOB_TEST("the budget bounds what is buffered, and flush settles it") {
 }
 
 task<> count_turns(const bool& stop, int& turns) {
-  for (; !stop; ++turns) {
+  while (!stop) {
     co_await yield();
+    ++turns;
   }
 }
 

@@ -166,8 +166,8 @@ task<> check_flood(comm world, std::size_t count, std::size_t size) {
   CHECK(misplaced == 0);
 }
 
-JOB_TEST("a flood of tiny messages from seven ranks loses none", .ranks = {8}) {
-  co_await check_flood(world, 2000, 8);
+JOB_TEST("a flood of tiny messages from seven ranks loses none" * slow(), .ranks = {8}) {
+  co_await check_flood(world, 200'000, 8);
 }
 
 JOB_TEST("a receiver flooded with 10 GB stays under 64 MiB" * slow(), .ranks = {4},
@@ -264,6 +264,7 @@ JOB_TEST("a sender can wait for room, and a slow peer holds up no other", .ranks
       co_await check_ready(world);
     }
   }
+  SUBCASE("a flood of tiny messages loses none") { co_await check_flood(world, 5000, 8); }
   SUBCASE("traffic to another rank") { co_await check_others_go_on(world); }
 }
 

@@ -27,10 +27,12 @@ class [[nodiscard("a send does nothing until it is awaited")]] bsend_op
     quick = engine;
   }
 
-  bsend_op(bsend_op&& other) noexcept : send_state(std::move(other)) { adopt_kept(other); }
+  bsend_op(bsend_op&& other) noexcept : send_state(static_cast<send_state&&>(other)) {
+    adopt_kept(other);
+  }
 
   bsend_op& operator=(bsend_op&& other) noexcept {
-    send_state::operator=(std::move(other));
+    send_state::operator=(static_cast<send_state&&>(other));
     adopt_kept(other);
     return *this;
   }
