@@ -3,6 +3,7 @@ project(cofab VERSION 0.1.0 DESCRIPTION "C++20 coroutines over libfabric" LANGUA
 
 option(BUILD_TESTING "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(COFAB_BUILD_DEMOS "Build the demos and the benchmark" ${PROJECT_IS_TOP_LEVEL})
+option(COFAB_UNITY "Compile related files as one, which linters cannot follow" ON)
 option(COFAB_WARNINGS_AS_ERRORS "Fail on a compiler warning" OFF)
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)

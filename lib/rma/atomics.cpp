@@ -68,12 +68,12 @@ bool accumulate_into(window_element element, std::uint8_t code, std::byte* targe
 }
 
 bool fetch_from(window_element element, std::uint8_t code, std::byte* target,
-                std::array<std::uint64_t, 2>& value) noexcept {
+                atomic_operands& value) noexcept {
   return code <= static_cast<std::uint8_t>(fetch_kind::compare_swap) &&
          with_type(element, [&]<class T>(T) {
            const T old =
                fetch_and_change(static_cast<fetch_kind>(code), *reinterpret_cast<T*>(target),
-                                load<T>(value.data()), load<T>(&value[1]));
+                                load<T>(value.data()), load<T>(&value[8]));
            std::memcpy(value.data(), &old, sizeof old);
            return true;
          });

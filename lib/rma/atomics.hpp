@@ -4,8 +4,6 @@
 
 #include <cofab/detail/element.hpp>
 
-#include <array>
-
 /// The atomics on memory at hand. Each returns false, and does nothing, if `code` names no
 /// operation on such elements.
 namespace cofab::detail {
@@ -14,8 +12,8 @@ namespace cofab::detail {
 bool accumulate_into(window_element element, std::uint8_t code, std::byte* target,
                      fabric::bytes operands, bool contended) noexcept;
 
-/// `code` is a `fetch_kind`, and `value` is as in `access_op`.
+/// `code` is a `fetch_kind`.
 bool fetch_from(window_element element, std::uint8_t code, std::byte* target,
-                std::array<std::uint64_t, 2>& value) noexcept;
+                atomic_operands& value) noexcept;
 
 }  // namespace cofab::detail

@@ -14,7 +14,15 @@ class window_state;
 struct epoch_state : list_link {
   enum class kind : unsigned char { exposure, access, fence, lock, lock_all };
 
-  epoch_id id = 0;
+  [[nodiscard]] epoch_id id() const noexcept { return current_id.load(std::memory_order_relaxed); }
+
+  void hand_to(epoch_handle& owner) const noexcept {
+    owner.ref.id = id();
+    owner.current_id = &current_id;
+  }
+
+  /// The entry's index, below a generation. Handles read it from any thread.
+  std::atomic<epoch_id> current_id = 0;
   /// Null while this entry is unused.
   window_state* window = nullptr;
   kind what{};
@@ -42,17 +50,16 @@ class epoch_table {
   [[nodiscard]] epoch_state* find(epoch_id id) const noexcept {
     const std::size_t index = static_cast<std::uint32_t>(id);
     epoch_state* const entry = index < entries_.size() ? entries_[index].get() : nullptr;
-    return entry != nullptr && entry->id == id && entry->window != nullptr ? entry : nullptr;
+    return entry != nullptr && entry->id() == id && entry->window != nullptr ? entry : nullptr;
   }
 
   epoch_state& add(window_state& window, epoch_state::kind what) {
     if (unused_.empty()) {
       unused_.push_back(entries_.emplace_back(std::make_unique<epoch_state>()).get());
-      unused_.back()->id = entries_.size() - 1;
+      unused_.back()->current_id = entries_.size() - 1;
     }
     epoch_state& added = *unused_.back();
     unused_.pop_back();
-    added.id += next_generation;
     added.window = &window;
     added.what = what;
     added.barred = added.orphaned = added.requesting = false;
@@ -64,6 +71,7 @@ class epoch_table {
 
   void remove(epoch_state& ended) {
     ended.window = nullptr;
+    ended.current_id.store(ended.id() + next_generation, std::memory_order_relaxed);
     unused_.push_back(&ended);
   }
 

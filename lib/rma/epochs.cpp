@@ -64,14 +64,16 @@ void window_state::open(opening_op& op) noexcept {
   }
 
   epoch_state& epoch = add_epoch(what);
-  op.epoch = op.opened.ref.id = epoch.id;
+  epoch.hand_to(op.opened);
+  op.epoch = epoch.id();
   for (const int other : ranks) {
     route& way = *epoch.members.emplace_back(&route_to(other));
     if (what == kind::exposure) {
       way.post();
     } else if (what == kind::access) {
       way.start();
-      way.access_epoch = epoch.id;
+      way.access_epoch = epoch.id();
+      offer_shortcut(epoch, way);
     }
   }
   if (what == kind::exposure || what == kind::access) {
@@ -97,7 +99,7 @@ route* window_state::target_of(epoch_state& epoch, window_op& op) noexcept {
     return nullptr;
   }
   route* const known = routes_[static_cast<std::size_t>(op.rank)].get();
-  if ((epoch.what == kind::access && (known == nullptr || known->access_epoch != epoch.id)) ||
+  if ((epoch.what == kind::access && (known == nullptr || known->access_epoch != epoch.id())) ||
       (epoch.what == kind::lock && known != epoch.members.front())) {
     service_.refuse(op, errc::bad_epoch, "that rank is no target of this epoch");
     return nullptr;
@@ -112,19 +114,21 @@ route* window_state::target_of(epoch_state& epoch, window_op& op) noexcept {
 
 /// Returns false, with `op` finished, unless all its elements exist.
 bool window_state::check_bounds(access_op& op) noexcept {
-  const std::size_t in_buffer = op.buffer_size / element().size;
+  const std::size_t in_buffer =
+      op.buffer_size == element().size ? 1 : op.buffer_size / element().size;
   const std::size_t in_window = card_at(op.rank).count;
-  const layout* const local = op.shape && op.shape->local ? &*op.shape->local : nullptr;
+  const cofab::layout* const local = op.local_layout();
+  const cofab::layout* const remote = op.remote_layout();
   const std::size_t count = local != nullptr ? local->size() : in_buffer;
   op.capacity = in_window;
   op.size = count;
   if (local != nullptr && local->extent() > in_buffer) {
     service_.refuse(op, errc::out_of_range, "the local layout reaches past the end of the data");
-  } else if (op.shape ? op.shape->remote.extent() > in_window
-                      : op.offset > in_window || count > in_window - op.offset) {
+  } else if (remote != nullptr ? remote->extent() > in_window
+                               : op.offset > in_window || count > in_window - op.offset) {
     service_.refuse(op, errc::out_of_range, nullptr);
-  } else if (op.shape &&
-             (op.shape->remote.size() != count || count > offset_mask / element().size)) {
+  } else if (remote != nullptr &&
+             (remote->size() != count || count > offset_mask / element().size)) {
     service_.refuse(op, errc::invalid_argument, "its two sides do not name equally many elements");
   } else {
     op.progress.total = count * element().size;
@@ -143,8 +147,12 @@ void window_state::access(epoch_state& epoch, access_op& op) noexcept {
   }
   const bool awaits_post = epoch.what == kind::access;
   way->submit(op, awaits_post, epoch.what == kind::lock && epoch.locking == lock_mode::exclusive);
-  if (std::byte* const elements = way->open_memory(awaits_post)) {
-    service_.add_shortcut(epoch, way->rank(), elements, card_at(way->rank()).count);
+  offer_shortcut(epoch, *way);
+}
+
+void window_state::offer_shortcut(epoch_state& epoch, const route& way) noexcept {
+  if (std::byte* const elements = way.open_memory(epoch.what == kind::access)) {
+    service_.add_shortcut(epoch, way.rank(), elements, card_at(way.rank()).count);
   }
 }
 

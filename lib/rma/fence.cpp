@@ -30,13 +30,13 @@ void after_meeting(epoch_id id, bool stays_open) {
 
 }  // namespace
 
-epoch_id window_state::open_fence(const char* operation) {
+epoch_state& window_state::open_fence(const char* operation) {
   if (const char* conflict = conflict_for(kind::fence)) {
     throw error(errc::bad_epoch, fmt::format("{}: {}", operation, conflict));
   }
   epoch_state& epoch = add_epoch(kind::fence);
   epoch.barred = true;
-  return epoch.id;
+  return epoch;
 }
 
 bool window_state::close_fence(epoch_state& epoch) {
@@ -61,10 +61,22 @@ void window_state::miss_meeting(epoch_state& epoch, abandonment why) noexcept {
   service_.abandon_next_collective(*channel_, why);
 }
 
-task<epoch_handle> open_fence(epoch_handle epoch, std::source_location where) {
-  const comm ranks = channel_or_empty(epoch.channel);
-  epoch.ref.id = window_service::with_window(
-      "fence", *ranks.state(), [](window_state& window) { return window.open_fence("fence"); });
+epoch_handle begin_fence(const char* operation, const view_ptr& view) {
+  epoch_handle epoch(view);
+  window_service::check_home(operation, epoch.ref.home);
+  window_service::inside(*current_worker(), [&](window_service& service) {
+    window_state* const window = service.find_window(view->channel->context);
+    if (window == nullptr) {
+      throw error(errc::bad_epoch, fmt::format("{}: the window is closed", operation));
+    }
+    window->open_fence(operation).hand_to(epoch);
+  });
+  return epoch;
+}
+
+task<epoch_handle> open_fence(view_ptr window, std::source_location where) {
+  epoch_handle epoch = begin_fence("fence", window);
+  const comm ranks = channel_of(window);
   try {
     co_await ranks.barrier(where);
   } catch (...) {
@@ -107,9 +119,8 @@ task<> meet(epoch_ref epoch, comm ranks, bool reopen, std::source_location where
 
 }  // namespace
 
-task<> end_fence(epoch_ref epoch, std::shared_ptr<comm_state> channel, bool reopen,
-                 std::source_location where) {
-  return meet(epoch, channel_or_empty(std::move(channel)), reopen, where).in_order();
+task<> end_fence(epoch_ref epoch, const view_ptr& window, bool reopen, std::source_location where) {
+  return meet(epoch, channel_of(window), reopen, where).in_order();
 }
 
 }  // namespace cofab::detail

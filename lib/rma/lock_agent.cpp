@@ -27,8 +27,9 @@ lock_agent::lock_agent(client& owner, control_block target, int target_rank, int
       origin_bits_(in_use | (proxy ? by_proxy : 0)) {}
 
 void lock_agent::request(epoch_id id, lock_mode mode) {
-  queue_.push_back({id, mode});
-  advance();
+  if (waiting() || serve({id, mode}, false) >= turn::theirs) {
+    queue_.push_back({id, mode});
+  }
 }
 
 void lock_agent::release(epoch_id id) noexcept {
@@ -67,28 +68,35 @@ void lock_agent::orphan() noexcept {
 
 bool lock_agent::advance() noexcept {
   bool news = false;
-  while (!queue_.empty()) {
-    const pending next = queue_.front();
-    int dead_holder = 0;
+  while (waiting()) {
     news |= shown_ == 0;
-    const turn whose = holders_.empty()      ? compete(next.mode, dead_holder)
-                       : may_join(next.mode) ? turn::ours
-                                             : turn::theirs;
-    if (whose == turn::theirs || whose == turn::undecided) {
+    const turn whose = serve(queue_.front(), true);
+    if (whose >= turn::theirs) {
       return news || whose == turn::undecided;
     }
     news = true;
-    queue_.pop_front();
-    if (whose == turn::ours) {
-      holders_.push_back(next.id);
-      show((shown_ | held) & ~dozing);
-      owner_.on_granted(next.id);
-    } else {
-      show_and_wake(0);
-      owner_.on_denied(next.id, dead_holder);
-    }
   }
   return news;
+}
+
+/// Answers the oldest request, unless it must wait.
+lock_agent::turn lock_agent::serve(pending oldest, bool queued) noexcept {
+  int dead_holder = 0;
+  const turn whose = holders_.empty()        ? compete(oldest.mode, dead_holder)
+                     : may_join(oldest.mode) ? turn::ours
+                                             : turn::theirs;
+  if (whose < turn::theirs && queued) {
+    queue_.pop_front();
+  }
+  if (whose == turn::ours) {
+    holders_.push_back(oldest.id);
+    show((shown_ | held) & ~dozing);
+    owner_.on_granted(oldest.id);
+  } else if (whose == turn::denied) {
+    show_and_wake(0);
+    owner_.on_denied(oldest.id, dead_holder);
+  }
+  return whose;
 }
 
 lock_agent::turn lock_agent::compete(lock_mode mode, int& dead_holder) noexcept {

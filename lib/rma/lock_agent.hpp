@@ -54,8 +54,9 @@ class lock_agent {
     lock_mode mode;
   };
 
-  enum class turn { ours, theirs, undecided, denied };
+  enum class turn { ours, denied, theirs, undecided };
 
+  turn serve(pending oldest, bool queued) noexcept;
   turn compete(lock_mode mode, int& dead_holder) noexcept;
   [[nodiscard]] bool may_join(lock_mode mode) const noexcept;
   void show(std::uint64_t word) noexcept;

@@ -6,7 +6,7 @@
 namespace cofab::detail {
 
 void window_state::take_locks(epoch_state& epoch) noexcept {
-  const epoch_id id = epoch.id;
+  const epoch_id id = epoch.id();
   epoch.requesting = true;
   while (epoch.requested == epoch.granted && epoch.granted < epoch.members.size()) {
     route& next = *epoch.members[epoch.requested++];
@@ -20,13 +20,14 @@ void window_state::take_locks(epoch_state& epoch) noexcept {
   }
   epoch.requesting = false;
   if (epoch.granted == epoch.members.size()) {
+    offer_shortcut(epoch, *epoch.members.front());
     service_.finish(*std::exchange(epoch.pending, nullptr));
   }
 }
 
 void window_state::release_locks(epoch_state& epoch) noexcept {
   for (route* way : std::span(epoch.members).first(epoch.requested)) {
-    way->unlock(epoch.id);
+    way->unlock(epoch.id());
   }
   end_epoch(epoch);
 }

@@ -13,9 +13,8 @@ class pieces {
   pieces(access_op& op, std::size_t element_size, std::size_t skipped) noexcept
       : buffer_(op.buffer()),
         left_(op.progress.total - skipped),
-        remote_(op.shape ? &op.shape->remote : nullptr, op.offset, element_size, skipped),
-        local_(op.shape && op.shape->local ? &*op.shape->local : nullptr, 0, element_size,
-               skipped) {}
+        remote_(op.remote_layout(), op.offset, element_size, skipped),
+        local_(op.local_layout(), 0, element_size, skipped) {}
 
   [[nodiscard]] bool done() const noexcept { return left_ == 0; }
   [[nodiscard]] std::size_t remote_offset() const noexcept { return remote_.offset; }

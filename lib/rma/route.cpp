@@ -33,12 +33,21 @@ void route::doze(bool asleep) noexcept {
   }
 }
 
+bool route::has_heard(signal which, std::uint64_t number) const noexcept {
+  const bool given = heard(which) >= number;
+  if (!given && mapped()) {
+    window_.on_signal_missed(*theirs_);
+  }
+  return given;
+}
+
 void route::note(signal which, std::uint64_t number) noexcept {
   received_[static_cast<std::size_t>(which)].store(number, std::memory_order_relaxed);
 }
 
 void route::store_signal(signal which, std::uint64_t number) noexcept {
   (*ours_)[static_cast<std::size_t>(which)].store(number, std::memory_order_release);
+  window_.on_signal_given();
   // Pairs with the fence before a process sleeps.
   full_fence();
   std::atomic<bool>& asleep = memory_->control().asleep();

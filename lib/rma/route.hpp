@@ -145,6 +145,8 @@ class route final : lock_agent::client {
   };
 
   // route.cpp
+  /// Whether the member has given a signal for epoch `number`, which we are waiting for.
+  [[nodiscard]] bool has_heard(signal which, std::uint64_t number) const noexcept;
   [[nodiscard]] std::uint64_t heard(signal which) const noexcept {
     return (*theirs_)[static_cast<std::size_t>(which)].load(std::memory_order_acquire);
   }

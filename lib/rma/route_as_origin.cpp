@@ -32,7 +32,7 @@ route::verdict route::permission(std::uint64_t epoch) const noexcept {
   if (epoch == 0) {
     return verdict::accepted;
   }
-  if (heard(signal::posted) < epoch) {
+  if (!has_heard(signal::posted, epoch)) {
     return verdict::pending;
   }
   return heard(signal::withdrawn) >= epoch ? verdict::refused : verdict::accepted;
@@ -294,8 +294,8 @@ bool route::fits_early_budget(const access_op& op) const noexcept {
     return false;
   }
   std::size_t records = 1 + op.progress.total / least_frame;
-  if (op.shape && op.progress.total != 0) {
-    records += op.shape->remote.blocks() + (op.shape->local ? op.shape->local->blocks() : 0);
+  for (const cofab::layout* side : {op.remote_layout(), op.local_layout()}) {
+    records += side != nullptr && op.progress.total != 0 ? side->blocks() : 0;
   }
   return op.progress.total + records * sizeof(record_header) + sent_in_epoch_ <= early_budget;
 }

@@ -44,7 +44,7 @@ void route::withdraw() noexcept {
 route::verdict route::access_verdict() noexcept {
   // In this order, since the member may complete one epoch and abandon the next.
   const bool abandoned = heard(signal::abandoned) >= exposures_;
-  if (heard(signal::completed) >= exposures_) {
+  if (has_heard(signal::completed, exposures_)) {
     // The member's `complete` may still be waiting for our post.
     return lost_ || (last_post_sent_ == exposures_ && has_no_debt()) ? verdict::accepted
                                                                      : verdict::pending;
@@ -109,7 +109,7 @@ bool route::apply(record_header header, bytes payload) {
 bool route::apply_access(window_record what, std::uint64_t tag, bytes payload) {
   using enum window_record;
   const window_element element = window_.element();
-  std::array<std::uint64_t, 2> value{};
+  atomic_operands value{};
   const bool asks = what == get || what == fetch;
   if (asks) {
     if (payload.size() != (what == get ? 8 : 16) || replies_queued_ >= most_unanswered) {
@@ -118,7 +118,9 @@ bool route::apply_access(window_record what, std::uint64_t tag, bytes payload) {
     std::memcpy(value.data(), payload.data(), payload.size());
   }
   const std::size_t offset = tag & offset_mask;
-  const std::size_t size = what == get ? value[0] : what == fetch ? element.size : payload.size();
+  const std::size_t size = what == get     ? read_from<std::uint64_t>(value)
+                           : what == fetch ? element.size
+                                           : payload.size();
   const std::span<std::byte> memory = window_.memory().elements();
   const bool atomic = what == accumulate || what == fetch;
   if (offset > memory.size() || size > memory.size() - offset ||
@@ -139,7 +141,7 @@ bool route::apply_access(window_record what, std::uint64_t tag, bytes payload) {
   } else if (what == get) {
     send({reply, 0, place, size});
   } else if (fetch_from(element, code, place, value)) {
-    send({reply, 0, nullptr, size, value[0]});
+    send({reply, 0, nullptr, size, read_from<std::uint64_t>(value)});
   } else {
     return false;
   }

@@ -14,8 +14,6 @@ namespace {
 using namespace std::chrono_literals;
 using location = std::source_location;
 
-comm channel_of(const window_view* view) { return view != nullptr ? comm(view->channel) : comm(); }
-
 void revoke(const comm_state& runtime, std::uint32_t context, bool announce) noexcept {
   window_service::from_anywhere(runtime, std::uint64_t{context} << 1 | (announce ? 1 : 0),
                                 [](window_service& service, std::uint64_t packed) noexcept {
@@ -24,13 +22,19 @@ void revoke(const comm_state& runtime, std::uint32_t context, bool announce) noe
                                 });
 }
 
+void release(window_view& window, bool announce) noexcept {
+  revoke(*window.channel, window.channel->context, announce);
+  window.local = {};
+  window.memory.reset();
+}
+
 struct window_order {
   comm ranks;
   window_element element;
   std::size_t count;
   std::optional<std::byte*> attached;
   /// The outcome, or what went wrong on this very rank.
-  std::shared_ptr<window_view> made{};
+  view_ptr made{};
   std::exception_ptr own_failure{};
 };
 
@@ -105,7 +109,7 @@ class window_maker {
       window_ = &service.add_window(view_->memory, call_.size(),
                                     {.count = count, .element = element, .context = context});
       ours_ = window_->card();
-      view_->shortcuts = &service.shortcuts();
+      service.describe_to(*view_);
     });
   }
 
@@ -145,33 +149,26 @@ class window_maker {
   collective& call_;
   window_order& order_;
   const comm& ranks_;
-  std::shared_ptr<window_view> view_ = std::make_shared<window_view>();
+  view_ptr view_ = std::make_shared<window_view>();
   window_state* window_ = nullptr;
   window_card ours_;
   bool others_may_finish_ = false;
 };
 
-task<> close_window(std::shared_ptr<window_view> view, location where) {
-  const comm ranks = channel_of(view.get());
-  const epoch_id last_fence = window_service::with_window(
-      "close", *ranks.state(), [](window_state& window) { return window.open_fence("close"); });
-  const auto release = [&](bool announce) {
-    revoke(*ranks.state(), ranks.state()->context, announce);
-    view->local = {};
-    view->memory.reset();
-  };
+task<> close_window(view_ptr view, location where) {
+  const comm ranks = channel_of(view);
+  const epoch_handle last_fence = begin_fence("close", view);
   try {
     // An aborted epoch may have left transfers under way.
-    co_await closing_op(window_op::verb::settle, {ranks.state()->home, view->shortcuts, last_fence},
-                        every_target, where);
+    co_await closing_op(window_op::verb::settle, last_fence.ref, every_target, where);
     // Not a barrier, so that it does not pair with another rank's fence.
     const std::span<std::byte> nothing;
     co_await ranks.allgather(nothing, nothing, where);
   } catch (...) {
-    release(true);
+    release(*view, true);
     rethrow_for("close");
   }
-  release(false);
+  release(*view, false);
 }
 
 task<> put_then_send(access_op put, comm channel, tag label) {
@@ -218,7 +215,7 @@ task<window_handle> window_handle::create(comm ranks, window_element element, st
 
 window_handle::~window_handle() {
   if (view_ && view_->memory) {
-    revoke(*view_->channel, view_->channel->context, true);
+    release(*view_, true);
   }
 }
 
@@ -231,13 +228,13 @@ std::size_t window_handle::size_at(int rank) const {
 
 task<status> window_handle::wait_notify(source_filter from, tag_filter label,
                                         location where) const {
-  return receive_notification(channel_of(view_.get()), from, label, where).in_order();
+  return receive_notification(channel_of(view_), from, label, where).in_order();
 }
 
 task<> window_handle::close(location where) const { return close_window(view_, where).in_order(); }
 
-task<> put_and_notify(access_op put, std::shared_ptr<comm_state> channel, tag label) {
-  return put_then_send(std::move(put), channel_or_empty(std::move(channel)), label).in_order();
+task<> put_and_notify(access_op put, const view_ptr& window, tag label) {
+  return put_then_send(std::move(put), channel_of(window), label).in_order();
 }
 
 }  // namespace cofab::detail

@@ -19,10 +19,11 @@ std::string describe(const window_op& op) {
 std::string explain(const window_op& op) {
   if (op.error == errc::out_of_range && op.reason == nullptr) {
     const auto& access = static_cast<const access_op&>(op);
-    return access.shape ? fmt::format(": the layout needs {} elements, but that rank has {}",
-                                      access.shape->remote.extent(), op.capacity)
-                        : fmt::format(": {} elements at offset {} do not fit the {} that it has",
-                                      op.size, access.offset, op.capacity);
+    return access.remote_layout() != nullptr
+               ? fmt::format(": the layout needs {} elements, but that rank has {}",
+                             access.remote_layout()->extent(), op.capacity)
+               : fmt::format(": {} elements at offset {} do not fit the {} that it has", op.size,
+                             access.offset, op.capacity);
   }
   if (op.reason == nullptr) {
     return {};
@@ -36,10 +37,6 @@ std::string explain(const window_op& op) {
 }  // namespace
 
 bool window_op::start(waiter& notified, worker& here) noexcept {
-  if (action == verb::flush && find_shortcut(here) != nullptr) {
-    full_fence();
-    return succeed_at_once();
-  }
   if (std::exchange(start_as, readiness::used) == readiness::used) [[unlikely]] {
     return true;
   }
@@ -68,9 +65,27 @@ void window_op::throw_window_failure() {
   throw cofab::error(error, describe(*this) + explain(*this), culprit);
 }
 
-void epoch_handle::abort_if_open() const noexcept {
+void extras_deleter::operator()(access_extras* extras) const noexcept { delete extras; }
+
+void access_op::keep(input temporary) {
+  extras.reset(new access_extras);
+  buffer_start = const_cast<std::byte*>(temporary.bytes.data());
+  extras->owner = std::move(temporary.owner);
+}
+
+void access_op::set_layouts(cofab::layout remote, std::optional<cofab::layout> local) {
+  if (!extras) {
+    extras.reset(new access_extras);
+  }
+  extras->remote = std::move(remote);
+  extras->local = std::move(local);
+  offset = ~std::size_t{0};
+}
+
+void epoch_handle::abort() const noexcept {
   window_service::from_anywhere(
-      *channel, ref.id, [](window_service& service, epoch_id id) noexcept { service.abort(id); });
+      *window->channel, ref.id,
+      [](window_service& service, epoch_id id) noexcept { service.abort(id); });
 }
 
 }  // namespace cofab::detail

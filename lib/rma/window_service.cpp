@@ -50,14 +50,6 @@ window_state* window_service::find_window(std::uint32_t context) const noexcept 
   return window != nullptr && !window->revoked() ? window : nullptr;
 }
 
-window_state& window_service::open_window(const char* operation, std::uint32_t context) const {
-  window_state* const window = find_window(context);
-  if (window == nullptr) {
-    throw error(errc::bad_epoch, fmt::format("{}: the window is closed", operation));
-  }
-  return *window;
-}
-
 void window_service::revoke(std::uint32_t context, bool announce) noexcept {
   if (window_state* const window = find_window(context)) {
     window->revoke(announce);
@@ -68,7 +60,7 @@ void window_service::revoke(std::uint32_t context, bool announce) noexcept {
 }
 
 void window_service::abort(epoch_id id) noexcept {
-  if (epoch_state* const epoch = epochs_.find(id)) [[unlikely]] {
+  if (epoch_state* const epoch = epochs_->find(id)) [[unlikely]] {
     epoch->window->abort(*epoch);
     has_told_ = true;
   }
@@ -85,11 +77,11 @@ void window_service::dispatch(window_op& op) noexcept {
   using enum window_op::verb;
   if (op.action >= post && op.action <= lock_all) {
     auto& opening = static_cast<opening_op&>(op);
-    window_state* const window = find_window(opening.opened.channel->context);
+    window_state* const window = find_window(opening.opened.window->channel->context);
     return window != nullptr ? window->open(opening)
                              : refuse(op, errc::bad_epoch, "the window is closed");
   }
-  epoch_state* const epoch = epochs_.find(op.epoch);
+  epoch_state* const epoch = epochs_->find(op.epoch);
   if (epoch == nullptr) {
     refuse(op, errc::bad_epoch, "the epoch is closed");
   } else if (op.action < post) {
@@ -105,7 +97,7 @@ void window_service::cancel(window_op& op) noexcept {
     access.progress.way->cancel(access);
   } else if (op.state == message_op::phase::posted) {
     const bool locks = op.action <= window_op::verb::lock_all;
-    (locks ? epochs_.find(op.epoch)->window : find_even_if_revoked(op.key.context))->cancel(op);
+    (locks ? epochs_->find(op.epoch)->window : find_even_if_revoked(op.key.context))->cancel(op);
     has_told_ = true;
   }
 }
@@ -113,8 +105,8 @@ void window_service::cancel(window_op& op) noexcept {
 void window_service::add_shortcut(epoch_state& epoch, int target, std::byte* memory,
                                   std::size_t count) noexcept {
   if (!here().threaded()) {
-    const std::size_t index = shortcut_index(epoch.id, target);
-    shortcuts_[index] = {epoch.id, target, memory, count};
+    const std::size_t index = shortcut_index(epoch.id(), target);
+    shortcuts_[index] = {epoch.id(), target, memory, count};
     epoch.shortcuts |= 1U << index;
   }
 }

@@ -24,15 +24,6 @@ class window_service final : public extension {
     return act(service);
   }
 
-  /// Returns `act(window)` for a task, or throws an error that names `operation`.
-  template <class Action>
-  static decltype(auto) with_window(const char* operation, const comm_state& channel, Action act) {
-    check_home(operation, channel.home);
-    return inside(*current_worker(), [&](window_service& service) {
-      return act(service.open_window(operation, channel.context));
-    });
-  }
-
   /// Throws unless the calling task runs on `home`.
   static void check_home(const char* operation, const executor* home);
 
@@ -44,6 +35,10 @@ class window_service final : public extension {
 
   window_state& add_window(std::shared_ptr<window_memory> memory, std::size_t ranks,
                            const window_card& ours);
+  void describe_to(window_view& view) const noexcept {
+    view.no_epoch = {&here().owner(), &shortcuts_};
+    view.epochs = epochs_;
+  }
   /// Null once it is revoked.
   [[nodiscard]] window_state* find_window(std::uint32_t context) const noexcept;
   void revoke(std::uint32_t context, bool announce) noexcept;
@@ -52,8 +47,7 @@ class window_service final : public extension {
 
   // For the windows and their routes.
 
-  epoch_table& epochs() noexcept { return epochs_; }
-  [[nodiscard]] const shortcut_table& shortcuts() const noexcept { return shortcuts_; }
+  epoch_table& epochs() noexcept { return *epochs_; }
   void add_shortcut(epoch_state& epoch, int target, std::byte* memory, std::size_t count) noexcept;
   void forget_shortcuts() noexcept;
 
@@ -119,12 +113,11 @@ class window_service final : public extension {
 
   void dispatch(window_op& op) noexcept;
   [[nodiscard]] window_state* find_even_if_revoked(std::uint32_t context) const noexcept;
-  window_state& open_window(const char* operation, std::uint32_t context) const;
 
   std::unordered_map<std::uint32_t, std::unique_ptr<window_state>> windows_;
   mutable window_state* last_found_ = nullptr;
   std::vector<window_state*> busy_;
-  epoch_table epochs_;
+  std::shared_ptr<epoch_table> epochs_ = std::make_shared<epoch_table>();
   shortcut_table shortcuts_;
   /// The operation that `begin` was called for, until it has finished.
   window_op* beginning_ = nullptr;
@@ -132,9 +125,12 @@ class window_service final : public extension {
   bool dozing_ = false;
 };
 
-inline comm channel_or_empty(std::shared_ptr<comm_state> channel) noexcept {
-  return channel ? comm(std::move(channel)) : comm();
+inline comm channel_of(const view_ptr& window) noexcept {
+  return window ? comm(window->channel) : comm();
 }
+
+/// Opens a fence epoch, whose meeting is yet to come. Errors name `operation`.
+epoch_handle begin_fence(const char* operation, const view_ptr& view);
 
 /// Its text, without the name of its code.
 std::string_view context_of(const error& failure) noexcept;

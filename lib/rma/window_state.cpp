@@ -105,6 +105,11 @@ void window_state::attend_to(route& changed) noexcept {
 }
 
 bool window_state::advance() noexcept {
+  if (const signals* line = std::exchange(awaited_line_, nullptr);
+      line != nullptr && !service_.here().busy()) {
+    reply_timer_.before_look();
+    prefetch_for_writing(line);
+  }
   bool news = false;
   // By index, since one route's progress can make another busy.
   for (std::size_t i = 0; i < busy_routes_.size();) {
@@ -149,7 +154,7 @@ void window_state::on_lost(route& lost) noexcept {
   }
   for (epoch_state* next = epochs_.first(); next != nullptr;) {
     epoch_state& epoch = *std::exchange(next, epochs_.after(*next));
-    if (awaiting_lock(epoch.id, lost) != nullptr) {
+    if (awaiting_lock(epoch.id(), lost) != nullptr) {
       fail_lock(epoch, *lost.lost());
     }
   }

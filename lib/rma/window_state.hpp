@@ -1,6 +1,7 @@
 #pragma once
 
 #include "core/engine/extension.hpp"
+#include "fabric/shm/reply_timer.hpp"
 #include "rma/epoch_table.hpp"
 #include "rma/route.hpp"
 
@@ -85,6 +86,9 @@ class window_state {
   void attend_to(route& changed) noexcept;
   void on_lost(route& lost) noexcept;
 
+  void on_signal_given() noexcept { reply_timer_.on_request(); }
+  void on_signal_missed(const signals& line) noexcept { awaited_line_ = &line; }
+
   // epochs.cpp
 
   void open(opening_op& op) noexcept;
@@ -96,7 +100,7 @@ class window_state {
   // fence.cpp
 
   /// These two throw `bad_epoch`. After either the ranks meet, and `after_meeting` follows.
-  epoch_id open_fence(const char* operation);
+  epoch_state& open_fence(const char* operation);
   /// Returns whether a `settle` must come before the meeting.
   bool close_fence(epoch_state& epoch);
   void after_meeting(epoch_state& epoch, bool stays_open) noexcept;
@@ -125,6 +129,7 @@ class window_state {
   void end_epoch(epoch_state& epoch) noexcept;
   route* target_of(epoch_state& epoch, window_op& op) noexcept;
   bool check_bounds(access_op& op) noexcept;
+  void offer_shortcut(epoch_state& epoch, const route& way) noexcept;
   void flush_all(closing_op& op, bool confirm) noexcept;
   void await(window_op& op) noexcept;
   bool step(window_op& op) noexcept;
@@ -151,6 +156,10 @@ class window_state {
   /// The closing operations that are under way. A flush has its ticket in `order`.
   list<window_op> waiting_;
   std::uint64_t last_ticket_ = 0;
+
+  /// As on the express line: fetching it for writing, and at the right time, halves an exchange.
+  const signals* awaited_line_ = nullptr;
+  fabric::shm::reply_timer reply_timer_;
 
   list<epoch_state> epochs_;
   /// How many of each kind are open.

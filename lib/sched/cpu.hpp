@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cofab/detail/sync.hpp>
+
 #include <atomic>
 #include <thread>
 
@@ -11,16 +13,6 @@ inline void spin_pause() noexcept {
   __builtin_ia32_pause();
 #elif defined(__aarch64__)
   asm volatile("yield");
-#endif
-}
-
-/// Orders earlier stores before later loads.
-inline void full_fence() noexcept {
-#if defined(__x86_64__)
-  // Several times cheaper than the `mfence` that Clang emits.
-  asm volatile("lock orl $0, -8(%%rsp)" : : : "memory", "cc");
-#else
-  std::atomic_thread_fence(std::memory_order_seq_cst);
 #endif
 }
 

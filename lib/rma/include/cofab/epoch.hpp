@@ -15,14 +15,13 @@ using get_op = detail::read_op<T>;
 
 namespace detail {
 
-task<> put_and_notify(access_op put, std::shared_ptr<comm_state> channel, tag label);
-task<> end_fence(epoch_ref epoch, std::shared_ptr<comm_state> channel, bool reopen,
-                 std::source_location where);
+task<> put_and_notify(access_op put, const view_ptr& window, tag label);
+task<> end_fence(epoch_ref epoch, const view_ptr& window, bool reopen, std::source_location where);
 
 class epoch_base {
  public:
   epoch_base() = default;
-  epoch_base(epoch_handle opened, int /*target*/) noexcept : handle_(std::move(opened)) {}
+  epoch_base(epoch_handle&& opened, int /*target*/) noexcept : handle_(std::move(opened)) {}
 
  protected:
   using location = std::source_location;
@@ -103,7 +102,7 @@ class remote_access : public detail::epoch_base {
     using offset_or_layout = std::conditional_t<std::integral<Place>, std::size_t, layout>;
     return detail::put_and_notify(put_for_notify(target, static_cast<offset_or_layout>(place),
                                                  std::forward<Data>(data), where),
-                                  handle_.channel, label);
+                                  handle_.window, label);
   }
 
   // The atomics, for windows of numbers. They are atomic per element against each other, from any
@@ -215,12 +214,12 @@ class [[nodiscard("an epoch is aborted when it is destroyed")]] fence_epoch
   /// object is then the next epoch. If it fails or is cancelled, the epoch is over, and it fails on
   /// every rank that still waits.
   task<> next(std::source_location where = std::source_location::current()) const {
-    return detail::end_fence(this->handle_.ref, this->handle_.channel, true, where);
+    return detail::end_fence(this->handle_.ref, this->handle_.window, true, where);
   }
 
   /// The same, but no epoch follows.
   task<> close(std::source_location where = std::source_location::current()) const {
-    return detail::end_fence(this->handle_.ref, this->handle_.channel, false, where);
+    return detail::end_fence(this->handle_.ref, this->handle_.window, false, where);
   }
 };
 
@@ -233,7 +232,7 @@ class [[nodiscard("an epoch is aborted when it is destroyed")]] lock_epoch
 
  public:
   lock_epoch() = default;
-  lock_epoch(detail::epoch_handle opened, int target) noexcept
+  lock_epoch(detail::epoch_handle&& opened, int target) noexcept
       : remote_access<T>(std::move(opened), target),
         targets_(target < 0 ? detail::every_target : destination(target)) {}
 

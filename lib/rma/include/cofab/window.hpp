@@ -6,23 +6,11 @@
 namespace cofab {
 namespace detail {
 
-class window_memory;
-
-/// A window as its owner sees it.
-struct window_view {
-  std::shared_ptr<comm_state> channel;
-  const shortcut_table* shortcuts = nullptr;
-  std::span<std::byte> local;
-  /// Null once the window is closed.
-  std::shared_ptr<window_memory> memory;
-  std::vector<std::size_t> counts;
-};
-
 /// The part of `window` that does not depend on the element type.
 class window_handle {
  public:
   window_handle() = default;
-  explicit window_handle(std::shared_ptr<window_view> view) noexcept : view_(std::move(view)) {}
+  explicit window_handle(view_ptr view) noexcept : view_(std::move(view)) {}
   window_handle(window_handle&&) noexcept = default;
   ~window_handle();
 
@@ -39,19 +27,16 @@ class window_handle {
     return view_ ? view_->local : std::span<std::byte>();
   }
 
-  [[nodiscard]] epoch_handle unopened() const noexcept {
-    return view_ ? epoch_handle(view_->channel, view_->shortcuts) : epoch_handle();
-  }
-
+  [[nodiscard]] const view_ptr& view() const noexcept { return view_; }
   [[nodiscard]] std::size_t size_at(int rank) const;
   task<status> wait_notify(source_filter from, tag_filter label, std::source_location where) const;
   task<> close(std::source_location where) const;
 
  private:
-  std::shared_ptr<window_view> view_;
+  view_ptr view_;
 };
 
-task<epoch_handle> open_fence(epoch_handle unopened, std::source_location where);
+task<epoch_handle> open_fence(view_ptr window, std::source_location where);
 
 }  // namespace detail
 
@@ -105,19 +90,19 @@ class [[nodiscard("a window is revoked when it is destroyed")]] window {
   /// It does not wait.
   detail::open_op<exposure_epoch<T>> post(const group& origins,
                                           location where = location::current()) const noexcept {
-    return {verb::post, handle_.unopened(), detail::every_target, origins, {}, where};
+    return {verb::post, handle_.view(), detail::every_target, origins, where};
   }
 
   /// Opens an epoch on `targets`. It does not wait for their posts, but nothing lands before them.
   detail::open_op<access_epoch<T>> start(const group& targets,
                                          location where = location::current()) const noexcept {
-    return {verb::start, handle_.unopened(), detail::every_target, targets, {}, where};
+    return {verb::start, handle_.view(), detail::every_target, targets, where};
   }
 
   /// Collective. Completes when every rank has started it. If it fails or is cancelled, it fails on
   /// every rank that still waits.
   task<fence_epoch<T>> fence(location where = location::current()) const {
-    return fence_of(handle_.unopened(), where).in_order();
+    return fence_of(handle_.view(), where).in_order();
   }
 
   /// Completes when the epoch holds the lock of `target`. Ranks get it in the order they asked, and
@@ -125,12 +110,12 @@ class [[nodiscard("a window is revoked when it is destroyed")]] window {
   /// the lock is free again. Cancelling withdraws the request.
   detail::open_op<lock_epoch<T>> lock(int target, lock_mode mode = lock_mode::exclusive,
                                       location where = location::current()) const noexcept {
-    return {verb::lock, handle_.unopened(), target, {}, mode, where};
+    return {verb::lock, handle_.view(), target, mode, where};
   }
 
   /// Takes a shared lock of every rank, in rank order.
   detail::open_op<lock_epoch<T>> lock_all(location where = location::current()) const noexcept {
-    return {verb::lock_all, handle_.unopened(), detail::every_target, {}, lock_mode::shared, where};
+    return {verb::lock_all, handle_.view(), detail::every_target, lock_mode::shared, where};
   }
 
   /// Takes the oldest notification from a `put_notify` that matches, and yields its source, its tag
@@ -154,8 +139,8 @@ class [[nodiscard("a window is revoked when it is destroyed")]] window {
                                                             count, attached, where));
   }
 
-  static task<fence_epoch<T>> fence_of(detail::epoch_handle unopened, location where) {
-    co_return fence_epoch<T>(co_await detail::open_fence(std::move(unopened), where), -1);
+  static task<fence_epoch<T>> fence_of(detail::view_ptr view, location where) {
+    co_return fence_epoch<T>(co_await detail::open_fence(std::move(view), where), -1);
   }
 
   detail::window_handle handle_;

@@ -12,13 +12,17 @@ namespace cofab::detail {
 class route;
 struct access_op;
 
-/// Where the elements lie, if they are not contiguous.
-struct access_shape : block_allocated {
-  access_shape(cofab::layout in_window, std::optional<cofab::layout> in_buffer) noexcept
-      : remote(std::move(in_window)), local(std::move(in_buffer)) {}
-
-  cofab::layout remote;
+/// What few operations need.
+struct access_extras : block_allocated {
+  /// The data, if it was a temporary.
+  std::unique_ptr<kept_value> owner;
+  /// Where the elements lie, if they are not contiguous.
+  std::optional<cofab::layout> remote;
   std::optional<cofab::layout> local;
+};
+
+struct extras_deleter {
+  void operator()(access_extras* extras) const noexcept;
 };
 
 /// What the engine keeps in an operation that it has begun. It is left unset until then.
@@ -51,15 +55,26 @@ struct access_op : window_op {
         offset(first) {}
 
   [[nodiscard]] std::byte* buffer() noexcept {
-    return by_value ? reinterpret_cast<std::byte*>(value.data()) : buffer_start;
+    return buffer_start != nullptr ? buffer_start : value.data();
   }
+
+  [[nodiscard]] const cofab::layout* remote_layout() const noexcept {
+    return extras && extras->remote ? &*extras->remote : nullptr;
+  }
+
+  [[nodiscard]] const cofab::layout* local_layout() const noexcept {
+    return extras && extras->local ? &*extras->local : nullptr;
+  }
+
+  void keep(input temporary);
+  void set_layouts(cofab::layout remote, std::optional<cofab::layout> local);
 
   /// The elements in the target's memory, if they can be reached at once.
   template <class T>
   T* reach(const worker& here) const noexcept {
     const shortcut* const way = find_shortcut(here);
     const std::size_t count = buffer_size / sizeof(T);
-    if (way == nullptr || shape || count - 1 >= way->count || offset > way->count - count) {
+    if (way == nullptr || count - 1 >= way->count || offset > way->count - count) {
       return nullptr;
     }
     return reinterpret_cast<T*>(way->memory) + offset;
@@ -76,17 +91,15 @@ struct access_op : window_op {
 
   /// A `reduction_code` or a `fetch_kind`.
   std::uint8_t code = 0;
-  /// The data is in `value`.
-  bool by_value = false;
   /// It may not wait at the target for the post, because a notification follows.
   bool needs_post = false;
+  /// Null if the data is in `value`.
   std::byte* buffer_start;
   std::size_t buffer_size;
+  /// With layouts it is out of every range, so that no shortcut applies.
   std::size_t offset;
-  /// An operand, and later the old value; then what `compare_swap` expects.
-  std::array<std::uint64_t, 2> value{};
-  std::unique_ptr<kept_value> owner;
-  std::unique_ptr<access_shape> shape;
+  std::unique_ptr<access_extras, extras_deleter> extras;
+  atomic_operands value;
   access_progress progress;
 };
 
@@ -101,11 +114,9 @@ struct [[nodiscard("it does nothing until it is awaited")]] write_op : access_op
     if constexpr (borrowed<Data>) {
     } else if constexpr (plain_object<Data&> && sizeof(Data) <= sizeof value) {
       std::memcpy(value.data(), &source, sizeof(Data));
-      by_value = true;
+      buffer_start = nullptr;
     } else {
-      input kept = input::from(std::forward<Data>(source));
-      buffer_start = const_cast<std::byte*>(kept.bytes.data());
-      owner = std::move(kept.owner);
+      keep(input::from(std::forward<Data>(source)));
     }
   }
 
@@ -142,7 +153,7 @@ struct [[nodiscard("an atomic does nothing until it is awaited")]] fetch_op : ac
       : access_op(verb::fetch, within, target, element, {}, origin) {
     code = static_cast<std::uint8_t>(how);
     buffer_size = sizeof(T);
-    by_value = true;
+    value = {};
     store(0, operand);
     store(1, expected);
   }
@@ -162,19 +173,19 @@ struct [[nodiscard("an atomic does nothing until it is awaited")]] fetch_op : ac
 
  private:
   void store(std::size_t index, T number) noexcept {
-    std::memcpy(&value[index], &number, sizeof(T));
+    std::memcpy(&value[8 * index], &number, sizeof(T));
   }
 
   [[nodiscard]] T load(std::size_t index) const noexcept {
     T number;
-    std::memcpy(&number, &value[index], sizeof(T));
+    std::memcpy(&number, &value[8 * index], sizeof(T));
     return number;
   }
 };
 
 template <class Op>
 Op shaped(Op op, cofab::layout remote, std::optional<cofab::layout> local) {
-  op.shape = std::make_unique<access_shape>(std::move(remote), std::move(local));
+  op.set_layouts(std::move(remote), std::move(local));
   return op;
 }
 

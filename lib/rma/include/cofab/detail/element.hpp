@@ -3,6 +3,7 @@
 #include <cofab/data.hpp>
 #include <cofab/reduction.hpp>
 
+#include <array>
 #include <atomic>
 
 namespace cofab::detail {
@@ -43,6 +44,9 @@ template <class Op, class T>
 concept named_reduction = std::same_as<Op, reduction<Op::code>> && std::invocable<Op, T, T>;
 
 enum class fetch_kind : std::uint8_t { add, exchange, compare_swap };
+
+/// An operand, and later the old value; then what `compare_swap` expects. Each has 8 bytes.
+using atomic_operands = std::array<std::byte, 16>;
 
 template <atomic_element T>
 T fetch_and_change(fetch_kind how, T& element, T operand, T expected) noexcept {

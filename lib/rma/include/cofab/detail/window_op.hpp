@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cofab/detail/message_op.hpp>
+#include <cofab/detail/sync.hpp>
 #include <cofab/group.hpp>
 
 #include <array>
@@ -36,33 +37,56 @@ struct epoch_ref {
   epoch_id id = 0;
 };
 
+class epoch_table;
+class window_memory;
+
+/// What the handles of a window and of its epochs share.
+struct window_view {
+  /// The window's own communicator. Its context names the window.
+  std::shared_ptr<comm_state> channel;
+  epoch_ref no_epoch;
+  std::shared_ptr<const epoch_table> epochs;
+  std::vector<std::size_t> counts;
+
+  // Empty once the window is closed.
+  std::span<std::byte> local;
+  std::shared_ptr<window_memory> memory;
+};
+
+using view_ptr = std::shared_ptr<window_view>;
+
 /// Owns an epoch, and aborts it if it is still open at the end.
 class epoch_handle {
  public:
   epoch_handle() = default;
-  epoch_handle(std::shared_ptr<comm_state> window, const shortcut_table* shortcuts) noexcept
-      : ref{window ? window->home : nullptr, shortcuts}, channel(std::move(window)) {}
+  explicit epoch_handle(const view_ptr& of) noexcept
+      : ref(of ? of->no_epoch : epoch_ref()), window(of) {}
   epoch_handle(epoch_handle&& other) noexcept
-      : ref(std::exchange(other.ref, {})), channel(std::move(other.channel)) {}
+      : ref(std::exchange(other.ref, {})),
+        current_id(std::exchange(other.current_id, nullptr)),
+        window(std::move(other.window)) {}
 
   epoch_handle& operator=(epoch_handle other) noexcept {
     std::swap(ref, other.ref);
-    channel.swap(other.channel);
+    std::swap(current_id, other.current_id);
+    window.swap(other.window);
     return *this;
   }
 
   ~epoch_handle() {
-    if (ref.id != 0) {
-      abort_if_open();
+    if (current_id != nullptr && current_id->load(std::memory_order_relaxed) == ref.id)
+        [[unlikely]] {
+      abort();
     }
   }
 
   epoch_ref ref;
-  /// The window's own communicator. Its context names the window.
-  std::shared_ptr<comm_state> channel;
+  /// In the window's `epoch_table`. It changes when the epoch ends.
+  const std::atomic<epoch_id>* current_id = nullptr;
+  view_ptr window;
 
  private:
-  void abort_if_open() const noexcept;
+  void abort() const noexcept;
 };
 
 /// What all operations on windows share.
@@ -127,17 +151,22 @@ struct window_op : message_op {
 };
 
 struct opening_op : window_op {
-  opening_op(verb chosen, epoch_handle unopened, destination target, const group& ranks,
-             lock_mode wanted, std::source_location origin) noexcept
-      : window_op(chosen, unopened.ref, target, origin),
-        opened(std::move(unopened)),
-        members(ranks),
+  opening_op(verb chosen, const view_ptr& window, destination target, const group& ranks,
+             std::source_location origin) noexcept
+      : window_op(chosen, window ? window->no_epoch : epoch_ref(), target, origin),
+        opened(window),
+        members(ranks) {}
+
+  opening_op(verb chosen, const view_ptr& window, destination target, lock_mode wanted,
+             std::source_location origin) noexcept
+      : window_op(chosen, window ? window->no_epoch : epoch_ref(), target, origin),
+        opened(window),
         locking(wanted) {}
 
   /// If the result is never taken, this aborts the epoch.
   epoch_handle opened;
   group members;
-  lock_mode locking;
+  lock_mode locking{};
 };
 
 template <class Epoch>
@@ -155,6 +184,14 @@ inline constexpr destination every_target = source_filter(any_source);
 
 struct [[nodiscard("it does nothing until it is awaited")]] closing_op : window_op {
   using window_op::window_op;
+
+  bool start(waiter& notified, worker& here) noexcept {
+    if (action == verb::flush && find_shortcut(here) != nullptr) {
+      full_fence();
+      return succeed_at_once();
+    }
+    return window_op::start(notified, here);
+  }
 };
 
 }  // namespace detail

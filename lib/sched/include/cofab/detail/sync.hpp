@@ -4,6 +4,16 @@
 
 namespace cofab::detail {
 
+/// Orders earlier stores before later loads.
+inline void full_fence() noexcept {
+#if defined(__x86_64__)
+  // Several times cheaper than the `mfence` that Clang emits.
+  asm volatile("lock orl $0, -8(%%rsp)" : : : "memory", "cc");
+#else
+  std::atomic_thread_fence(std::memory_order_seq_cst);
+#endif
+}
+
 /// A word that workers share. With one worker, `threaded` is false and no step is locked.
 template <class T>
 class shared_word {
