@@ -9,7 +9,7 @@
 namespace cofab::detail {
 
 /// What one rank tells another of its epochs. Two ranks number the epochs between them from 1, and
-/// each signal holds the last number for which it was given.
+/// a signal holds the last number for which it was given.
 enum class signal : std::uint8_t {
   posted,     // An exposure has opened,
   withdrawn,  // or was aborted before the origin had completed.
@@ -17,7 +17,24 @@ enum class signal : std::uint8_t {
   abandoned,  // An access epoch was aborted.
 };
 
-using signals = std::array<std::atomic<std::uint64_t>, 4>;
+/// The signals from one rank to another. Odd and even epochs use different cache lines, so that the
+/// sender can fetch the next one while nobody is looking at it. A signal then costs one move of a
+/// line between the cores, not two.
+class signals {
+ public:
+  std::atomic<std::uint64_t>& word(signal which, std::uint64_t epoch) noexcept {
+    const auto index = static_cast<std::size_t>(which);
+    return lines_[index / 2 * 2 + epoch % 2].words[index % 2];
+  }
+
+ private:
+  /// Processors fetch lines in pairs.
+  struct alignas(128) line {
+    std::array<std::atomic<std::uint64_t>, 2> words;
+  };
+
+  std::array<line, 4> lines_;
+};
 
 /// The words by which ranks synchronise on one rank's part of a window. They lie in front of its
 /// elements, and start as zeros.
@@ -33,10 +50,16 @@ class control_block {
   /// Whether the owner must be woken for a signal.
   [[nodiscard]] std::atomic<bool>& asleep() const noexcept { return at<std::atomic<bool>>(0); }
 
-  /// The signals to and from a rank that is no lower than the owner. Both directions share a cache
-  /// line, so that an answer travels in the line that the question came in.
-  [[nodiscard]] std::array<signals, 2>& line_for(std::size_t rank) const noexcept {
-    return at<std::array<signals, 2>>((1 + rank) * apart);
+  // An `accumulate` under the exclusive lock needs no atomics, unless the owner has an exposure
+  // open. Each side sets its word and then reads the other's.
+
+  [[nodiscard]] std::atomic<bool>& exposed() const noexcept { return at<std::atomic<bool>>(128); }
+
+  /// One more than the rank that is using plain arithmetic, or 0.
+  [[nodiscard]] std::atomic<int>& sole_user() const noexcept { return at<std::atomic<int>>(132); }
+
+  [[nodiscard]] signals& signals_from(std::size_t rank) const noexcept {
+    return at<signals>((1 + rank) * sizeof(signals));
   }
 
   [[nodiscard]] std::atomic<std::uint64_t>& last_ticket() const noexcept {
@@ -50,10 +73,10 @@ class control_block {
 
  private:
   static constexpr std::size_t page = 4096;
-  /// Processors fetch lines in pairs.
-  static constexpr std::size_t apart = 128;
 
-  static constexpr std::size_t locks_at(std::size_t ranks) noexcept { return (1 + ranks) * apart; }
+  static constexpr std::size_t locks_at(std::size_t ranks) noexcept {
+    return (1 + ranks) * sizeof(signals);
+  }
 
   template <class T>
   [[nodiscard]] T& at(std::size_t offset) const noexcept {

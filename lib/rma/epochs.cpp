@@ -44,6 +44,9 @@ epoch_state& window_state::add_epoch(kind what) {
 }
 
 void window_state::end_epoch(epoch_state& epoch) noexcept {
+  if (epoch.what == kind::exposure) {
+    memory_->control().exposed().store(false, std::memory_order_release);
+  }
   service_.forget_shortcuts(epoch);
   --open_[static_cast<std::size_t>(epoch.what)];
   unlink(epoch);
@@ -68,16 +71,19 @@ void window_state::open(opening_op& op) noexcept {
   op.epoch = epoch.id();
   for (const int other : ranks) {
     route& way = *epoch.members.emplace_back(&route_to(other));
-    if (what == kind::exposure) {
-      way.post();
-    } else if (what == kind::access) {
+    if (what == kind::access) {
       way.start();
       way.access_epoch = epoch.id();
       offer_shortcut(epoch, way);
     }
   }
-  if (what == kind::exposure || what == kind::access) {
+  if (what == kind::access) {
     return service_.finish(op);
+  }
+  if (what == kind::exposure) {
+    memory_->control().exposed().store(true);
+    epoch.pending = &op;
+    return await(op);
   }
   for (int other = 0; what == kind::lock_all && is_member(other); ++other) {
     epoch.members.push_back(&route_to(other));
@@ -228,9 +234,24 @@ void window_state::await(window_op& op) noexcept {
   attend();
 }
 
-/// Returns true, with its error set if it has one, once the closing operation is over.
+/// Returns true, with its error set if it has one, once `op` is over.
 bool window_state::step(window_op& op) noexcept {
-  return op.action >= verb::flush ? step_flush(op) : step_epoch(op);
+  return op.action == verb::post    ? step_post(op)
+         : op.action >= verb::flush ? step_flush(op)
+                                    : step_epoch(op);
+}
+
+bool window_state::step_post(window_op& op) noexcept {
+  if (const int user = memory_->control().sole_user().load() - 1;
+      is_member(user) && !route_to(user).other().gone) [[unlikely]] {
+    return false;
+  }
+  epoch_state& epoch = *service_.epochs().find(op.epoch);
+  epoch.pending = nullptr;
+  for (route* way : epoch.members) {
+    way->post();
+  }
+  return true;
 }
 
 bool window_state::step_epoch(window_op& op) noexcept {
@@ -272,7 +293,9 @@ void window_state::cancel(window_op& op) noexcept {
   if (op.action == verb::lock || op.action == verb::lock_all) {
     return fail_lock(*epoch, {errc::cancelled, op.rank, nullptr});
   }
-  if (epoch != nullptr && epoch->pending == &op) {
+  if (op.action == verb::post) {
+    end_epoch(*epoch);
+  } else if (epoch != nullptr && epoch->pending == &op) {
     epoch->pending = nullptr;
   }
   unlink(op);

@@ -28,6 +28,22 @@ void after_meeting(epoch_id id, bool stays_open) {
   });
 }
 
+/// Call this in a `catch`. `opening` says that the meeting would have opened an epoch.
+[[noreturn]] void after_failed_meeting(epoch_id id, bool opening) {
+  try {
+    throw;
+  } catch (const error& cause) {
+    // A rank may have got through a meeting that was cancelled, and would wait at the next.
+    if (opening && cause.code() == errc::cancelled) {
+      with_epoch(id, [&](window_state& window, epoch_state& epoch) {
+        window.miss_meeting(epoch, {errc::epoch_aborted, window.rank()});
+      });
+    }
+    after_meeting(id, false);
+    rethrow_for("fence");
+  }
+}
+
 }  // namespace
 
 epoch_state& window_state::open_fence(const char* operation) {
@@ -80,8 +96,7 @@ task<epoch_handle> open_fence(view_ptr window, std::source_location where) {
   try {
     co_await ranks.barrier(where);
   } catch (...) {
-    after_meeting(epoch.ref.id, false);
-    rethrow_for("fence");
+    after_failed_meeting(epoch.ref.id, true);
   }
   after_meeting(epoch.ref.id, true);
   co_return epoch;
@@ -104,15 +119,16 @@ task<> meet(epoch_ref epoch, comm ranks, bool reopen, std::source_location where
   } catch (const error& cause) {
     const auto code = static_cast<errc>(cause.code().value());
     with_epoch(epoch.id, [&](window_state& window, epoch_state& state) {
-      window.miss_meeting(state, {code, cause.peer() < 0 ? ranks.rank() : cause.peer()});
+      window.miss_meeting(state, code == errc::cancelled
+                                     ? abandonment{errc::epoch_aborted, ranks.rank()}
+                                     : abandonment{code, cause.peer()});
     });
     throw;
   }
   try {
     co_await ranks.barrier(where);
   } catch (...) {
-    after_meeting(epoch.id, false);
-    rethrow_for("fence");
+    after_failed_meeting(epoch.id, reopen);
   }
   after_meeting(epoch.id, reopen);
 }

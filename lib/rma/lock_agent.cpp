@@ -33,33 +33,35 @@ void lock_agent::request(epoch_id id, lock_mode mode) {
 }
 
 void lock_agent::release(epoch_id id) noexcept {
-  if (const auto holder = std::ranges::find(holders_, id); holder != holders_.end()) {
-    holders_.erase(holder);
-  } else if (const auto waiter = std::ranges::find(queue_, id, &pending::id);
-             waiter != queue_.end()) {
+  if (first_holder_ == id) {
+    first_holder_ = 0;
+  } else if (joiners_.erase(id) == 0) {
+    const auto waiter = std::ranges::find(queue_, id, &pending::id);
+    if (waiter == queue_.end()) {
+      return;
+    }
     const bool has_ticket = waiter == queue_.begin();
     queue_.erase(waiter);
     if (!has_ticket) {
       return;
     }
-  } else {
-    return;
   }
-  if (holders_.empty()) {
+  if (!holding()) {
     show_and_wake(0);
   }
 }
 
 void lock_agent::release_all() noexcept {
   queue_.clear();
-  holders_.clear();
+  first_holder_ = 0;
+  joiners_.clear();
   if (shown_ != 0) {
     show_and_wake(0);
   }
 }
 
 void lock_agent::orphan() noexcept {
-  if (!holders_.empty()) {
+  if (holding()) {
     show_and_wake((shown_ | orphaned) & ~dozing);
     shown_ = 0;
   }
@@ -82,14 +84,18 @@ bool lock_agent::advance() noexcept {
 /// Answers the oldest request, unless it must wait.
 lock_agent::turn lock_agent::serve(pending oldest, bool queued) noexcept {
   int dead_holder = 0;
-  const turn whose = holders_.empty()        ? compete(oldest.mode, dead_holder)
+  const turn whose = !holding()              ? compete(oldest.mode, dead_holder)
                      : may_join(oldest.mode) ? turn::ours
                                              : turn::theirs;
   if (whose < turn::theirs && queued) {
     queue_.pop_front();
   }
   if (whose == turn::ours) {
-    holders_.push_back(oldest.id);
+    if (first_holder_ == 0) {
+      first_holder_ = oldest.id;
+    } else {
+      joiners_.insert(oldest.id);
+    }
     show((shown_ | held) & ~dozing);
     owner_.on_granted(oldest.id);
   } else if (whose == turn::denied) {

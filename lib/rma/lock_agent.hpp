@@ -5,8 +5,7 @@
 #include <cofab/detail/window_op.hpp>
 
 #include <deque>
-#include <optional>
-#include <vector>
+#include <unordered_set>
 
 namespace cofab::detail {
 
@@ -56,6 +55,7 @@ class lock_agent {
 
   enum class turn { ours, denied, theirs, undecided };
 
+  [[nodiscard]] bool holding() const noexcept { return first_holder_ != 0 || !joiners_.empty(); }
   turn serve(pending oldest, bool queued) noexcept;
   turn compete(lock_mode mode, int& dead_holder) noexcept;
   [[nodiscard]] bool may_join(lock_mode mode) const noexcept;
@@ -69,7 +69,9 @@ class lock_agent {
   std::uint64_t origin_bits_;
   std::uint64_t shown_ = 0;
   std::deque<pending> queue_;
-  std::vector<epoch_id> holders_;
+  /// 0 if it has let go. It stands apart so that a lock without company allocates nothing.
+  epoch_id first_holder_ = 0;
+  std::unordered_set<epoch_id> joiners_;
 };
 
 }  // namespace cofab::detail

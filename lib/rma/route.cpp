@@ -8,15 +8,12 @@ route::route(window_state& window, int rank)
     : window_(window),
       peer_(window.service().contact(window.member_at(rank).peer)),
       rank_(rank),
-      their_context_(window.member_at(rank).context) {}
+      their_context_(window.member_at(rank).context),
+      theirs_(window.memory().control().signals_from(static_cast<std::size_t>(rank))) {}
 
 void route::map(std::shared_ptr<window_memory> theirs) {
   memory_ = std::move(theirs);
-  const int self = window_.rank();
-  const window_memory& lower = rank_ < self ? *memory_ : window_.memory();
-  auto& line = lower.control().line_for(static_cast<std::size_t>(std::max(rank_, self)));
-  ours_ = &line[rank_ < self ? 1 : 0];
-  theirs_ = &line[self < rank_ ? 1 : 0];
+  ours_ = &memory_->control().signals_from(static_cast<std::size_t>(window_.rank()));
 }
 
 bool route::advance() noexcept {
@@ -33,23 +30,15 @@ void route::doze(bool asleep) noexcept {
   }
 }
 
-bool route::has_heard(signal which, std::uint64_t number) const noexcept {
-  const bool given = heard(which) >= number;
-  if (!given && mapped()) {
-    window_.on_signal_missed(*theirs_);
-  }
-  return given;
-}
-
 void route::note(signal which, std::uint64_t number) noexcept {
-  received_[static_cast<std::size_t>(which)].store(number, std::memory_order_relaxed);
+  theirs_.word(which, number).store(number, std::memory_order_relaxed);
 }
 
 void route::store_signal(signal which, std::uint64_t number) noexcept {
-  (*ours_)[static_cast<std::size_t>(which)].store(number, std::memory_order_release);
-  window_.on_signal_given();
+  ours_->word(which, number).store(number, std::memory_order_release);
   // Pairs with the fence before a process sleeps.
   full_fence();
+  prefetch_for_writing(&ours_->word(which, number + 1));
   std::atomic<bool>& asleep = memory_->control().asleep();
   // A withdrawal must also end the member's shortcuts.
   if (which == signal::withdrawn ||
@@ -132,11 +121,18 @@ bool route::on_record(record_header header, bytes payload) {
   }
 }
 
-void route::on_down() noexcept {
-  const mishap why{peer_.gone->code, rank_, peer_.gone->reason.c_str()};
-  lose(why);
+void route::on_leaving() noexcept {
+  lose({peer_.gone->code, rank_, peer_.gone->reason.c_str()});
   if (mapped()) {
     fall_quiet();
+  } else if (agent_) {
+    peer_revoked_ ? agent_->release_all() : agent_->orphan();
+  }
+}
+
+void route::on_down() noexcept {
+  on_leaving();
+  if (mapped()) {
     return;
   }
   // The transport has let go of them.
@@ -144,10 +140,7 @@ void route::on_down() noexcept {
     access_op& op = transferring_.pop_front();
     op.progress.holds -= op.progress.transfers - 1;
     transfers_ -= op.progress.transfers;
-    fail(op, why);
-  }
-  if (agent_) {
-    peer_revoked_ ? agent_->release_all() : agent_->orphan();
+    fail(op, *lost_);
   }
   window_.attend();
 }

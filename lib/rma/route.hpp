@@ -6,6 +6,8 @@
 #include "rma/records.hpp"
 #include "rma/window_memory.hpp"
 
+#include <set>
+
 namespace cofab::detail {
 
 class window_state;
@@ -49,14 +51,17 @@ class route final : lock_agent::client {
   bool advance() noexcept;
   void doze(bool asleep) noexcept;
   bool on_record(record_header header, bytes payload);
+  /// The member sends nothing more, but its link may stay up for a while.
+  void on_leaving() noexcept;
   void on_down() noexcept;
+  [[nodiscard]] bool is_down() const noexcept { return peer_.gone && peer_.out.link() == nullptr; }
 
   /// Fails what waits, tells the member, and never touches the window's elements again.
   void revoke(bool announce) noexcept;
 
   /// After `revoke`: whether nothing can still reach the memory of either side.
   [[nodiscard]] bool at_rest(bool exposed) const noexcept {
-    return transfers_ == 0 && (!exposed || mapped() || peer_quiet_ || peer_.gone);
+    return transfers_ == 0 && (!exposed || mapped() || peer_quiet_ || is_down());
   }
 
   // route_as_target.cpp
@@ -65,6 +70,9 @@ class route final : lock_agent::client {
   void withdraw() noexcept;
   /// How the member's access epoch has ended, for the last post.
   verdict access_verdict() noexcept;
+  [[nodiscard]] bool discarded_from(std::uint64_t epoch) const noexcept {
+    return discarded_.contains(epoch);
+  }
 
   // route_as_origin.cpp
 
@@ -78,8 +86,8 @@ class route final : lock_agent::client {
   [[nodiscard]] mishap refusal_of_complete() const noexcept;
   [[nodiscard]] mishap refusal_of_access() const noexcept;
 
-  /// `awaits_post` says that it belongs to the last `start`, and `sole` that no other rank can be
-  /// accessing the member.
+  /// `awaits_post` says that it belongs to the last `start`, and `sole` that this rank has the
+  /// exclusive lock.
   void submit(access_op& op, bool awaits_post, bool sole) noexcept;
   void cancel(access_op& op) noexcept;
   void on_transferred(access_op& op) noexcept;
@@ -145,10 +153,8 @@ class route final : lock_agent::client {
   };
 
   // route.cpp
-  /// Whether the member has given a signal for epoch `number`, which we are waiting for.
-  [[nodiscard]] bool has_heard(signal which, std::uint64_t number) const noexcept;
-  [[nodiscard]] std::uint64_t heard(signal which) const noexcept {
-    return (*theirs_)[static_cast<std::size_t>(which)].load(std::memory_order_acquire);
+  [[nodiscard]] bool has_heard(signal which, std::uint64_t epoch) const noexcept {
+    return theirs_.word(which, epoch).load(std::memory_order_acquire) >= epoch;
   }
   void note(signal which, std::uint64_t number) noexcept;
   void store_signal(signal which, std::uint64_t number) noexcept;
@@ -202,8 +208,7 @@ class route final : lock_agent::client {
   /// Null unless it is mapped.
   std::shared_ptr<window_memory> memory_;
   signals* ours_ = nullptr;
-  signals* theirs_ = &received_;
-  signals received_{};
+  signals& theirs_;
   /// Ours for their lock if it is mapped, else theirs for our lock.
   std::optional<lock_agent> agent_;
   std::optional<mishap> lost_;
@@ -244,6 +249,8 @@ class route final : lock_agent::client {
   std::uint64_t their_epoch_ = 0;
   /// Those of them that came before our post.
   std::vector<std::byte> early_;
+  /// The epochs whose puts came after we had withdrawn.
+  std::set<std::uint64_t> discarded_;
 };
 
 }  // namespace cofab::detail

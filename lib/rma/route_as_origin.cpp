@@ -11,6 +11,8 @@ using verb = window_op::verb;
 /// With several workers, a larger copy is made outside the engine, where it holds up nobody.
 constexpr std::size_t largest_copy_inside = 16 << 10;
 
+constexpr std::size_t shortest_plain_accumulate = 64;
+
 /// A member that keeps up must not hold us for the whole of a huge put.
 constexpr std::size_t bytes_per_call = 1 << 20;
 constexpr std::size_t most_transfers = 64;
@@ -35,7 +37,7 @@ route::verdict route::permission(std::uint64_t epoch) const noexcept {
   if (!has_heard(signal::posted, epoch)) {
     return verdict::pending;
   }
-  return heard(signal::withdrawn) >= epoch ? verdict::refused : verdict::accepted;
+  return has_heard(signal::withdrawn, epoch) ? verdict::refused : verdict::accepted;
 }
 
 std::byte* route::open_memory(bool awaits_post) const noexcept {
@@ -210,12 +212,13 @@ void route::submit(access_op& op, bool awaits_post, bool sole) noexcept {
   access_progress& progress = op.progress;
   progress.whole = &op;
   progress.way = this;
+  progress.epoch = awaits_post ? accesses_ : 0;
   progress.position = requests_done_ + requests_.size();
   progress.issued = progress.transfers = 0;
   progress.holds = 1;
   progress.lent_buffer = progress.frames_only = false;
   op.state = message_op::phase::queued;
-  push({sole ? request::sole_access : request::access, awaits_post ? accesses_ : 0, &op});
+  push({sole ? request::sole_access : request::access, progress.epoch, &op});
 }
 
 void route::cancel(access_op& op) noexcept {
@@ -254,7 +257,16 @@ void route::access_directly(access_op& op, bool sole) noexcept {
   const bool copies = op.action == verb::put || op.action == verb::get;
   if (!here.threaded() || !copies || op.progress.total <= largest_copy_inside ||
       memory_->attached()) {
-    move_data(op, memory_->shared() && !sole);
+    const bool claims = sole && memory_->shared() && op.action == verb::accumulate &&
+                        op.progress.total >= shortest_plain_accumulate;
+    const control_block control = memory_->control();
+    if (claims) {
+      control.sole_user().store(window_.rank() + 1);
+    }
+    move_data(op, memory_->shared() && (!claims || control.exposed().load()));
+    if (claims) {
+      control.sole_user().store(0, std::memory_order_release);
+    }
     return;
   }
   begin_transfer(op);
@@ -444,7 +456,7 @@ void route::let_go(access_op& op) noexcept {
   if (--op.progress.holds != 0) {
     return;
   }
-  if (op.progress.lent_buffer && !peer_.gone) {
+  if (op.progress.lent_buffer && !is_down()) {
     window_.service().complete_on_departure(peer_, op);
   } else {
     window_.service().finish(op);

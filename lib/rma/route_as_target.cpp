@@ -30,7 +30,7 @@ void route::post() noexcept {
 }
 
 void route::withdraw() noexcept {
-  if (heard(signal::completed) >= exposures_) {
+  if (has_heard(signal::completed, exposures_)) {
     return;
   }
   last_withdrawn_ = exposures_;
@@ -43,7 +43,7 @@ void route::withdraw() noexcept {
 
 route::verdict route::access_verdict() noexcept {
   // In this order, since the member may complete one epoch and abandon the next.
-  const bool abandoned = heard(signal::abandoned) >= exposures_;
+  const bool abandoned = has_heard(signal::abandoned, exposures_);
   if (has_heard(signal::completed, exposures_)) {
     // The member's `complete` may still be waiting for our post.
     return lost_ || (last_post_sent_ == exposures_ && has_no_debt()) ? verdict::accepted
@@ -53,7 +53,7 @@ route::verdict route::access_verdict() noexcept {
 }
 
 mishap route::refusal_of_access() const noexcept {
-  return lost_ && heard(signal::abandoned) < exposures_
+  return lost_ && !has_heard(signal::abandoned, exposures_)
              ? *lost_
              : mishap{errc::epoch_aborted, rank_, "has aborted its access epoch"};
 }
@@ -133,6 +133,8 @@ bool route::apply_access(window_record what, std::uint64_t tag, bytes payload) {
   if (their_epoch_ != 0 && their_epoch_ <= last_withdrawn_) {
     if (asks) {
       send({refusal});
+    } else {
+      discarded_.insert(their_epoch_);
     }
   } else if (what == put) {
     fabric::copy_bytes(place, payload);

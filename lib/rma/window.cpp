@@ -171,30 +171,53 @@ task<> close_window(view_ptr view, location where) {
   release(*view, false);
 }
 
+struct notification {
+  std::uint64_t bytes = 0;
+  /// The number of its access epoch, or 0.
+  std::uint64_t epoch = 0;
+};
+
 task<> put_then_send(access_op put, comm channel, tag label) {
   put.needs_post = true;
   co_await put;
+  if (put.mode == addressing::no_peer) {
+    co_return;
+  }
   try {
-    const std::uint64_t bytes = put.mode == addressing::rank ? put.progress.total : 0;
-    co_await channel.send(put.mode == addressing::rank ? destination(put.rank) : no_peer, label,
-                          bytes, put.where);
+    const notification sent{put.progress.total, put.progress.epoch};
+    co_await channel.send(put.rank, label, sent, put.where);
   } catch (...) {
     rethrow_for(fmt::format("put_notify on rank {}", put.rank));
   }
 }
 
+/// Whether we had aborted the exposure, and so threw some of the data away.
+bool came_too_late(const comm& channel, int source, notification got) {
+  return got.epoch != 0 && window_service::inside(*current_worker(), [&](window_service& service) {
+           window_state* const window = service.find_window(channel.state()->context);
+           return window != nullptr && window->route_to(source).discarded_from(got.epoch);
+         });
+}
+
 task<status> receive_notification(comm channel, source_filter from, tag_filter label,
                                   location where) {
-  std::uint64_t bytes = 0;
+  notification content;
+  status got;
   try {
-    const status got = co_await channel.recv(from, label, bytes, where);
-    co_return status{got.source, got.tag, bytes};
+    got = co_await channel.recv(from, label, content, where);
   } catch (...) {
     rethrow_for(
         fmt::format("wait_notify from {} with {}",
                     from.mode == addressing::rank ? fmt::format("rank {}", from.rank) : "any rank",
                     label.any ? "any tag" : fmt::format("tag {}", label.value)));
   }
+  if (came_too_late(channel, got.source, content)) {
+    throw error(errc::epoch_aborted,
+                fmt::format("wait_notify from rank {} with tag {}: its exposure had been aborted",
+                            got.source, got.tag.value),
+                got.source);
+  }
+  co_return status{got.source, got.tag, content.bytes};
 }
 
 }  // namespace

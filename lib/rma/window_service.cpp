@@ -96,8 +96,8 @@ void window_service::cancel(window_op& op) noexcept {
     auto& access = static_cast<access_op&>(op);
     access.progress.way->cancel(access);
   } else if (op.state == message_op::phase::posted) {
-    const bool locks = op.action <= window_op::verb::lock_all;
-    (locks ? epochs_->find(op.epoch)->window : find_even_if_revoked(op.key.context))->cancel(op);
+    const bool opens = op.action <= window_op::verb::lock_all;
+    (opens ? epochs_->find(op.epoch)->window : find_even_if_revoked(op.key.context))->cancel(op);
     has_told_ = true;
   }
 }
@@ -131,11 +131,7 @@ bool window_service::on_record(peer& from, record_header header, bytes payload) 
     }
     return true;
   }
-  const int rank = window->rank_of(from);
-  if (rank < 0 || rank == window->rank()) {
-    return window->revoked();
-  }
-  return window->route_to(rank).on_record(header, payload);
+  return window->on_record(from, header, payload);
 }
 
 void window_service::on_shared(peer& from, std::uint32_t label,
@@ -148,6 +144,12 @@ void window_service::on_shared(peer& from, std::uint32_t label,
 void window_service::on_accessed(void* token) noexcept {
   auto& op = *static_cast<access_op*>(token);
   op.progress.way->on_transferred(op);
+}
+
+void window_service::on_leaving(peer& leaver) noexcept {
+  for (const auto& [context, window] : windows_) {
+    window->on_leaving(leaver);
+  }
 }
 
 void window_service::on_down(peer& lost) noexcept {

@@ -106,6 +106,7 @@ class window_service final : public extension {
   void on_shared(peer& from, std::uint32_t label,
                  const fabric::unique_fd& memory) noexcept override;
   void on_accessed(void* token) noexcept override;
+  void on_leaving(peer& leaver) noexcept override;
   void on_down(peer& lost) noexcept override;
   bool advance() noexcept override;
   void doze(bool asleep) noexcept override;

@@ -20,13 +20,16 @@ void window_state::introduce(std::shared_ptr<comm_state> channel, std::vector<wi
   channel_ = std::move(channel);
   cards_ = std::move(cards);
   route_to(rank()).map(memory_);
+  for (const auto& [from, header] : std::exchange(early_records_, {})) {
+    on_record(*from, header, {});
+  }
 }
 
 route& window_state::add_route(int rank) {
   auto& place = routes_[static_cast<std::size_t>(rank)];
   place = std::make_unique<route>(*this, rank);
   if (place->other().gone) {
-    place->on_down();
+    place->is_down() ? place->on_down() : place->on_leaving();
   }
   return *place;
 }
@@ -105,11 +108,6 @@ void window_state::attend_to(route& changed) noexcept {
 }
 
 bool window_state::advance() noexcept {
-  if (const signals* line = std::exchange(awaited_line_, nullptr);
-      line != nullptr && !service_.here().busy()) {
-    reply_timer_.before_look();
-    prefetch_for_writing(line);
-  }
   bool news = false;
   // By index, since one route's progress can make another busy.
   for (std::size_t i = 0; i < busy_routes_.size();) {
@@ -129,6 +127,9 @@ bool window_state::advance() noexcept {
       unlink(op);
       service_.finish(op);
       news = true;
+    } else {
+      // Nobody wakes a post, whose wait is for one operation that is being carried out.
+      news |= op.action == verb::post;
     }
   }
   return news;
@@ -138,6 +139,23 @@ void window_state::doze(bool asleep) noexcept {
   memory_->control().asleep().store(asleep, std::memory_order_relaxed);
   for (route* each : busy_routes_) {
     each->doze(asleep);
+  }
+}
+
+bool window_state::on_record(peer& from, record_header header, bytes payload) {
+  if (!channel_) {
+    // Only from a member that has given up on the window already: `revoked`, then `quiet`.
+    early_records_.emplace_back(&from, header);
+    return header.kind() >= static_cast<record_kind>(window_record::revoked) &&
+           early_records_.size() <= 2 * routes_.size();
+  }
+  const int other = rank_of(from);
+  return other >= 0 && other != rank() && route_to(other).on_record(header, payload);
+}
+
+void window_state::on_leaving(peer& leaver) noexcept {
+  if (const int other = rank_of(leaver); other >= 0) {
+    route_to(other).on_leaving();
   }
 }
 

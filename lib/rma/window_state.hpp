@@ -1,7 +1,6 @@
 #pragma once
 
 #include "core/engine/extension.hpp"
-#include "fabric/shm/reply_timer.hpp"
 #include "rma/epoch_table.hpp"
 #include "rma/route.hpp"
 
@@ -47,6 +46,8 @@ class window_state {
   [[nodiscard]] bool busy() const noexcept { return !busy_routes_.empty() || !waiting_.empty(); }
   bool advance() noexcept;
   void doze(bool asleep) noexcept;
+  bool on_record(peer& from, record_header header, bytes payload);
+  void on_leaving(peer& leaver) noexcept;
   void on_down(peer& lost) noexcept;
   [[nodiscard]] const abandonment* obstacle(peer_id sender) noexcept;
 
@@ -85,9 +86,6 @@ class window_state {
   /// Notes that a route may have work left.
   void attend_to(route& changed) noexcept;
   void on_lost(route& lost) noexcept;
-
-  void on_signal_given() noexcept { reply_timer_.on_request(); }
-  void on_signal_missed(const signals& line) noexcept { awaited_line_ = &line; }
 
   // epochs.cpp
 
@@ -133,6 +131,7 @@ class window_state {
   void flush_all(closing_op& op, bool confirm) noexcept;
   void await(window_op& op) noexcept;
   bool step(window_op& op) noexcept;
+  bool step_post(window_op& op) noexcept;
   bool step_epoch(window_op& op) noexcept;
   bool step_flush(window_op& op) noexcept;
 
@@ -153,13 +152,9 @@ class window_state {
   std::vector<route*> busy_routes_;
   /// Every route that a flush may have to wait for.
   std::vector<route*> unsettled_routes_;
-  /// The closing operations that are under way. A flush has its ticket in `order`.
+  /// The posts and closing operations that are under way. A flush has its ticket in `order`.
   list<window_op> waiting_;
   std::uint64_t last_ticket_ = 0;
-
-  /// As on the express line: fetching it for writing, and at the right time, halves an exchange.
-  const signals* awaited_line_ = nullptr;
-  fabric::shm::reply_timer reply_timer_;
 
   list<epoch_state> epochs_;
   /// How many of each kind are open.
@@ -167,6 +162,7 @@ class window_state {
 
   /// Memory of members that no route has taken yet.
   std::vector<std::pair<peer_id, std::shared_ptr<window_memory>>> arrived_;
+  std::vector<std::pair<peer*, record_header>> early_records_;
   std::exception_ptr mapping_failure_;
   std::size_t members_lost_ = 0;
   abandonment obstacle_{};

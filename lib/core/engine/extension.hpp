@@ -23,6 +23,8 @@ class extension {
   virtual void on_shared(peer& from, std::uint32_t label,
                          const fabric::unique_fd& memory) noexcept = 0;
   virtual void on_accessed(void* token) noexcept = 0;
+  /// The peer is `gone`, but its link may stay up for a while.
+  virtual void on_leaving(peer& leaver) noexcept = 0;
   virtual void on_down(peer& lost) noexcept = 0;
 
   /// Follows each poll after `set_busy(true)`. Returns whether anything happened.

@@ -92,7 +92,8 @@ class remote_access : public detail::epoch_base {
 
   /// A put, and then a notification for the target's `wait_notify`. The target gets that only once
   /// this data, and every put to it that had completed, is visible. Completes when the target
-  /// needs nothing more from this process. If it is cancelled, the data may land all the same.
+  /// needs nothing more from this process, which takes a `wait_notify` once the target has
+  /// thousands queued. If it is cancelled, the data may land all the same.
   template <class Place, class Data>
     requires requires(const remote_access& epoch, Place place, Data&& data) {
       epoch.put(0, place, std::forward<Data>(data));

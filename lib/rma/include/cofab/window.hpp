@@ -42,8 +42,8 @@ task<epoch_handle> open_fence(view_ptr window, std::source_location where);
 
 /// Memory of each rank of a communicator, which the others reach through epochs.
 ///
-/// A rank can have one exposure and one access epoch open on it, or any number of locks, or one
-/// fence epoch. Opening another fails with `bad_epoch`, and the window stays usable.
+/// A rank can have one fence epoch open on it; or else one exposure, beside one access epoch or
+/// any number of locks. Opening another fails with `bad_epoch`, and the window stays usable.
 ///
 /// Destroying a window without `close` aborts its epochs and revokes remote access at once. The
 /// other ranks then get `epoch_aborted` from whatever needs this one.
@@ -87,7 +87,8 @@ class [[nodiscard("a window is revoked when it is destroyed")]] window {
   [[nodiscard]] std::size_t size(int rank) const { return handle_.size_at(rank); }
 
   /// Lets `origins` access `local()`, each in its next access epoch that has this rank as a target.
-  /// It does not wait.
+  /// It does not wait for them. If the origins are not on this host, they hear of it when this
+  /// task next waits or yields.
   detail::open_op<exposure_epoch<T>> post(const group& origins,
                                           location where = location::current()) const noexcept {
     return {verb::post, handle_.view(), detail::every_target, origins, where};

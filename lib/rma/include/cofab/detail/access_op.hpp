@@ -33,6 +33,8 @@ struct access_progress : job {
 
   access_op* whole;
   route* way;
+  /// The number of its access epoch on that route, or 0.
+  std::uint64_t epoch;
   /// Its place in the route's queue.
   std::uint64_t position;
   /// How many bytes it moves, and how many of them are on their way.
