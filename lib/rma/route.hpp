@@ -77,7 +77,7 @@ class route final : lock_agent::client {
   // route_as_origin.cpp
 
   void start() noexcept { ++accesses_; }
-  void complete() noexcept { push({request::complete, accesses_}); }
+  void complete() noexcept { push({request::completion, accesses_}); }
   void abandon() noexcept;
   /// How the last `complete` has ended.
   verdict complete_verdict() noexcept;
@@ -98,7 +98,7 @@ class route final : lock_agent::client {
   void lock(epoch_id id, lock_mode mode) noexcept {
     push({mode == lock_mode::shared ? request::lock_shared : request::lock_exclusive, id});
   }
-  void unlock(epoch_id id) noexcept { push({request::unlock, id}); }
+  void unlock(epoch_id id) noexcept { push({request::release, id}); }
 
   /// Finishes the requests so far. With `confirm`, they are also visible at the member. Tickets
   /// rise across the window.
@@ -119,11 +119,11 @@ class route final : lock_agent::client {
       nothing,
       access,
       sole_access,
-      complete,
-      abandon,
+      completion,
+      give_up,
       lock_shared,
       lock_exclusive,
-      unlock,
+      release,
       finish,
       confirm,
     };

@@ -74,9 +74,9 @@ bool route::perform(const request& next) noexcept {
     case request::access:
     case request::sole_access:
       return perform_access(next);
-    case request::complete:
+    case request::completion:
       return drained() && perform_complete(next.number);
-    case request::abandon:
+    case request::give_up:
       if (transfers_ == 0 && mapped()) {
         store_signal(signal::abandoned, next.number);
       }
@@ -91,7 +91,7 @@ bool route::perform(const request& next) noexcept {
       agent().request(next.number, shared ? lock_mode::shared : lock_mode::exclusive);
       return true;
     }
-    case request::unlock:
+    case request::release:
       if (!drained() || (!mapped() && !emit(window_record::unlock, next.number))) {
         return false;
       }
@@ -159,14 +159,14 @@ void route::abandon() noexcept {
   }
   for (request& each : requests_) {
     const bool unbegun = each.op != nullptr && each.op->progress.issued == 0;
-    if (each.number == accesses_ && (unbegun || each.what == request::complete)) {
+    if (each.number == accesses_ && (unbegun || each.what == request::completion)) {
       if (access_op* const op = std::exchange(each, {request::nothing, 0}).op) {
         fail(*op, {errc::epoch_aborted, window_.rank(), "has aborted its access epoch"});
       }
     }
   }
   work();
-  push({request::abandon, accesses_});
+  push({request::give_up, accesses_});
 }
 
 // Flushing.

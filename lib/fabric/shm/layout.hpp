@@ -17,7 +17,9 @@ inline constexpr std::size_t frame_limit = 16384 + 56;
 
 /// Publishes a frame.
 struct frame_word {
-  std::uint32_t sequence;
+  /// Its number, and that of the frame that its sender expects next. Both wrap.
+  std::uint16_t sequence;
+  std::uint16_t expected;
   std::uint16_t size;
   /// How many express frames this side has sent, and how many of the other's it has taken.
   std::uint8_t express_sent;

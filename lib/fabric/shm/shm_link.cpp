@@ -66,24 +66,27 @@ void shm_link::activate() noexcept {
 
 bool shm_link::transmit(bytes head, bytes body) noexcept {
   const auto size = static_cast<std::uint16_t>(head.size() + body.size());
-  if (size <= sizeof our_express_.frame && express_free_) {
+  if (size <= sizeof our_express_.frame && express_free_ && !crossing_) {
     auto* frame = reinterpret_cast<std::byte*>(our_express_.frame.data());
     copy_bytes(frame, head);
     copy_bytes(frame + head.size(), body);
-    shm::store_word(our_express_.word, {sent_, size, ++express_sent_, express_taken_});
+    ++express_sent_;
+    shm::store_word(our_express_.word, word_for(size));
     express_free_ = false;
     owner_.turn_to(*this);
     in_dialogue_ = last_came_express_;
     reply_timer_.on_request();
   } else if (outbound_.has_room(size, 1)) {
-    outbound_.write({sent_, size, express_sent_, express_taken_}, head, body);
+    outbound_.write(word_for(size), head, body);
     in_dialogue_ = false;
   } else {
     return false;
   }
   left_ = ++sent_;
   alert_peer();
-  if (size > shm::line_size && size < shm::store_policy::smallest_frame) {
+  if (crossing_ && size < shm::line_size) {
+    outbound_.prepare_for(0);
+  } else if (size > shm::line_size && size < shm::store_policy::smallest_frame) {
     expected_output_ = std::min<std::size_t>(expected_output_ + size, 4096);
   }
   return true;

@@ -34,7 +34,7 @@ class shm_link final : public transport_link {
   /// Delivers the next frame, if it is here.
   bool receive(link_events& events, bool waiting = false) noexcept {
     const shm::frame_word ring_word = inbound_.peek();
-    if (ring_word.size != 0 && ring_word.sequence == received_) {
+    if (ring_word.size != 0 && is_next(ring_word)) {
       receive_from_ring(ring_word, events);
       return true;
     }
@@ -47,7 +47,7 @@ class shm_link final : public transport_link {
       detail::prefetch_for_writing(&their_express_);
     }
     const shm::frame_word word = shm::load_word(their_express_.word);
-    if (word.express_sent == express_taken_ || word.sequence != received_) {
+    if (word.express_sent == express_taken_ || !is_next(word)) {
       return false;
     }
     const auto frame = their_express_.frame;
@@ -74,7 +74,17 @@ class shm_link final : public transport_link {
   void end_dialogue() noexcept { in_dialogue_ = false; }
 
  private:
+  [[nodiscard]] bool is_next(shm::frame_word word) const noexcept {
+    return word.sequence == static_cast<std::uint16_t>(received_);
+  }
+
+  [[nodiscard]] shm::frame_word word_for(std::uint16_t size) const noexcept {
+    return {static_cast<std::uint16_t>(sent_), static_cast<std::uint16_t>(received_), size,
+            express_sent_, express_taken_};
+  }
+
   void accept(shm::frame_word word) noexcept {
+    crossing_ = word.expected != static_cast<std::uint16_t>(sent_);
     ++received_;
     express_free_ = word.express_taken == express_sent_;
   }
@@ -96,6 +106,8 @@ class shm_link final : public transport_link {
   std::uint8_t express_sent_ = 0;
   std::uint8_t express_taken_ = 0;
   bool express_free_ = true;
+  /// Both sides send at once, as in a barrier, and would fight over the express line.
+  bool crossing_ = false;
   bool last_came_express_ = false;
   /// We have answered one express frame with another, and have not turned to another peer since.
   bool in_dialogue_ = false;

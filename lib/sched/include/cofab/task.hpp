@@ -23,7 +23,8 @@ namespace detail {
 /// `Op` is a reference, except for the wrapper of a foreign awaitable.
 template <class Op>
 struct operation_awaiter {
-  bool await_ready() noexcept {
+  // Inline, so that an operation that finishes at once is not written out and read back first.
+  [[gnu::always_inline]] bool await_ready() noexcept {
     refused = line.cancelled();
     return refused || line.await(op);
   }

@@ -122,7 +122,7 @@ struct [[nodiscard("it does nothing until it is awaited")]] write_op : access_op
     }
   }
 
-  bool start(waiter& notified, worker& here) noexcept {
+  [[gnu::always_inline]] bool start(waiter& notified, worker& here) noexcept {
     if constexpr (Verb == verb::put) {
       if (T* const there = reach<T>(here)) [[likely]] {
         copy<T>(there, buffer(), buffer_size);
@@ -139,7 +139,7 @@ struct [[nodiscard("a get does nothing until it is awaited")]] read_op : access_
           std::span<std::byte> destination_buffer, std::source_location origin) noexcept
       : access_op(verb::get, within, target, first, destination_buffer, origin) {}
 
-  bool start(waiter& notified, worker& here) noexcept {
+  [[gnu::always_inline]] bool start(waiter& notified, worker& here) noexcept {
     if (const T* const there = reach<T>(here)) [[likely]] {
       copy<T>(buffer_start, there, buffer_size);
       return succeed_at_once();
@@ -160,7 +160,7 @@ struct [[nodiscard("an atomic does nothing until it is awaited")]] fetch_op : ac
     store(1, expected);
   }
 
-  bool start(waiter& notified, worker& here) noexcept {
+  [[gnu::always_inline]] bool start(waiter& notified, worker& here) noexcept {
     if (T* const there = reach<T>(here)) [[likely]] {
       store(0, fetch_and_change(static_cast<fetch_kind>(code), *there, load(0), load(1)));
       return succeed_at_once();

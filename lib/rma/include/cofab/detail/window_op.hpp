@@ -185,7 +185,7 @@ inline constexpr destination every_target = source_filter(any_source);
 struct [[nodiscard("it does nothing until it is awaited")]] closing_op : window_op {
   using window_op::window_op;
 
-  bool start(waiter& notified, worker& here) noexcept {
+  [[gnu::always_inline]] bool start(waiter& notified, worker& here) noexcept {
     if (action == verb::flush && find_shortcut(here) != nullptr) {
       full_fence();
       return succeed_at_once();

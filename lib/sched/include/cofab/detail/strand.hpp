@@ -38,11 +38,11 @@ class strand : waiter, job {
 
   void cancel(worker& here) noexcept;
 
-  [[nodiscard]] bool cancelled() const noexcept { return (state_.load() & cancelled_bit) != 0; }
+  [[nodiscard]] bool cancelled() const noexcept { return (state_.glance() & cancelled_bit) != 0; }
 
   /// Starts `op` for the running coroutine. Returns whether that may carry on without suspending.
   template <operation Op>
-  bool await(Op& op) noexcept {
+  [[gnu::always_inline]] bool await(Op& op) noexcept {
     if constexpr (std::same_as<Op, yield_op>) {
       next_ = step::yield;
       return false;

@@ -22,6 +22,9 @@ class shared_word {
 
   [[nodiscard]] T load() const noexcept { return value_.load(std::memory_order_acquire); }
 
+  /// Orders nothing.
+  [[nodiscard]] T glance() const noexcept { return value_.load(std::memory_order_relaxed); }
+
   /// Replaces the value with `change(value)`, and returns the old one.
   template <class Change>
   T update(bool threaded, Change change) noexcept {
