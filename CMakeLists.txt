@@ -2,7 +2,8 @@ cmake_minimum_required(VERSION 3.25)
 project(cofab VERSION 0.1.0 DESCRIPTION "C++20 coroutines over libfabric" LANGUAGES CXX)
 
 option(BUILD_TESTING "Build the tests" ${PROJECT_IS_TOP_LEVEL})
-option(COFAB_BUILD_DEMOS "Build the demos and the benchmark" ${PROJECT_IS_TOP_LEVEL})
+option(COFAB_BUILD_DEMOS "Build the demos" ${PROJECT_IS_TOP_LEVEL})
+option(COFAB_BUILD_BENCH "Build the benchmark, along with the demos" ON)
 option(COFAB_UNITY "Compile related files as one, which linters cannot follow" ON)
 option(COFAB_WARNINGS_AS_ERRORS "Fail on a compiler warning" OFF)
 
@@ -18,7 +19,7 @@ include(cmake/targets.cmake)
 
 add_subdirectory(lib)
 add_subdirectory(apps)
-if(COFAB_BUILD_DEMOS)
+if(COFAB_BUILD_DEMOS AND COFAB_BUILD_BENCH)
   add_subdirectory(bench)
 endif()
 if(BUILD_TESTING)

@@ -83,6 +83,7 @@ set_source_files_properties(support/data.cpp PROPERTIES COMPILE_OPTIONS -O2)
 
 add_executable(cofab_tests)
 target_link_libraries(cofab_tests PRIVATE cofab_test_support rapidcheck)
+target_precompile_headers(cofab_tests PRIVATE support/checks.hpp)
 
 set(sanitizer_options
   LSAN_OPTIONS=suppressions=${CMAKE_CURRENT_SOURCE_DIR}/support/leaks.supp:print_suppressions=0

@@ -10,8 +10,10 @@
 
 #include <cofab/cofab.hpp>
 
+#include <array>
 #include <cstddef>
 #include <iostream>
+#include <span>
 #include <vector>
 
 namespace bfs {
@@ -38,13 +40,15 @@ cofab::task<> send_edges(cofab::comm world, search& mine) {
 }
 
 cofab::task<> receive_edges(cofab::comm world, search& mine) {
+  std::array<edge, 1024> edges;
   for (int senders = world.size() - 1; senders > 0;) {
-    edge arrived;
-    co_await world.recv(cofab::any_source, edge_tag, arrived);
-    if (arrived == end_of_level) {
-      --senders;
-    } else {
-      mine.visit(arrived);
+    const auto got = co_await world.recv_many(cofab::any_source, edge_tag, edges);
+    for (const edge arrived : std::span(edges).first(got.count)) {
+      if (arrived == end_of_level) {
+        --senders;
+      } else {
+        mine.visit(arrived);
+      }
     }
   }
 }

@@ -123,8 +123,8 @@ bool window_state::check_bounds(access_op& op) noexcept {
   const std::size_t in_buffer =
       op.buffer_size == element().size ? 1 : op.buffer_size / element().size;
   const std::size_t in_window = card_at(op.rank).count;
-  const cofab::layout* const local = op.local_layout();
-  const cofab::layout* const remote = op.remote_layout();
+  const layout* const local = op.local_layout();
+  const layout* const remote = op.remote_layout();
   const std::size_t count = local != nullptr ? local->size() : in_buffer;
   op.capacity = in_window;
   op.size = count;

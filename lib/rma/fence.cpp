@@ -1,6 +1,7 @@
-// A fence settles this rank's operations, and then the ranks meet in a barrier on the window's own
+// A fence settles this rank's operations, and then the ranks meet on the window's own
 // communicator.
 
+#include "core/collectives/collective.hpp"
 #include "rma/window_service.hpp"
 
 #include <cofab/window.hpp>
@@ -20,6 +21,10 @@ bool with_epoch(epoch_id id, Action act) {
     }
     return epoch != nullptr;
   });
+}
+
+task<> meet_all(const window_view& window, std::source_location where) {
+  return perform<meeting_only>(window.channel, sign(collective_kind::fence), where);
 }
 
 void after_meeting(epoch_id id, bool stays_open) {
@@ -92,9 +97,8 @@ epoch_handle begin_fence(const char* operation, const view_ptr& view) {
 
 task<epoch_handle> open_fence(view_ptr window, std::source_location where) {
   epoch_handle epoch = begin_fence("fence", window);
-  const comm ranks = channel_of(window);
   try {
-    co_await ranks.barrier(where);
+    co_await meet_all(*window, where);
   } catch (...) {
     after_failed_meeting(epoch.ref.id, true);
   }
@@ -104,11 +108,11 @@ task<epoch_handle> open_fence(view_ptr window, std::source_location where) {
 
 namespace {
 
-task<> meet(epoch_ref epoch, comm ranks, bool reopen, std::source_location where) {
+task<> meet(epoch_ref epoch, view_ptr window, bool reopen, std::source_location where) {
   window_service::check_home("fence", epoch.home);
   bool unsettled = false;
-  if (!with_epoch(epoch.id, [&](window_state& window, epoch_state& state) {
-        unsettled = window.close_fence(state);
+  if (!with_epoch(epoch.id, [&](window_state& inside, epoch_state& state) {
+        unsettled = inside.close_fence(state);
       })) {
     throw error(errc::bad_epoch, "fence: the epoch is closed");
   }
@@ -118,15 +122,15 @@ task<> meet(epoch_ref epoch, comm ranks, bool reopen, std::source_location where
     }
   } catch (const error& cause) {
     const auto code = static_cast<errc>(cause.code().value());
-    with_epoch(epoch.id, [&](window_state& window, epoch_state& state) {
-      window.miss_meeting(state, code == errc::cancelled
-                                     ? abandonment{errc::epoch_aborted, ranks.rank()}
+    with_epoch(epoch.id, [&](window_state& inside, epoch_state& state) {
+      inside.miss_meeting(state, code == errc::cancelled
+                                     ? abandonment{errc::epoch_aborted, inside.rank()}
                                      : abandonment{code, cause.peer()});
     });
     throw;
   }
   try {
-    co_await ranks.barrier(where);
+    co_await meet_all(*window, where);
   } catch (...) {
     after_failed_meeting(epoch.id, reopen);
   }
@@ -136,7 +140,7 @@ task<> meet(epoch_ref epoch, comm ranks, bool reopen, std::source_location where
 }  // namespace
 
 task<> end_fence(epoch_ref epoch, const view_ptr& window, bool reopen, std::source_location where) {
-  return meet(epoch, channel_of(window), reopen, where).in_order();
+  return meet(epoch, window, reopen, where).in_order();
 }
 
 }  // namespace cofab::detail

@@ -34,8 +34,7 @@ class pieces {
 
  private:
   struct side {
-    side(const cofab::layout* shape, std::size_t first, std::size_t element,
-         std::size_t skipped) noexcept
+    side(const layout* shape, std::size_t first, std::size_t element, std::size_t skipped) noexcept
         : blocks(shape), element_size(element), offset(first * element + skipped) {
       if (blocks != nullptr) {
         const std::size_t block_size = blocks->block_length() * element_size;
@@ -58,7 +57,7 @@ class pieces {
       }
     }
 
-    const cofab::layout* blocks;
+    const layout* blocks;
     std::size_t element_size;
     std::size_t block = 0;
     std::size_t offset;

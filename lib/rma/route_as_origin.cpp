@@ -306,7 +306,7 @@ bool route::fits_early_budget(const access_op& op) const noexcept {
     return false;
   }
   std::size_t records = 1 + op.progress.total / least_frame;
-  for (const cofab::layout* side : {op.remote_layout(), op.local_layout()}) {
+  for (const layout* side : {op.remote_layout(), op.local_layout()}) {
     records += side != nullptr && op.progress.total != 0 ? side->blocks() : 0;
   }
   return op.progress.total + records * sizeof(record_header) + sent_in_epoch_ <= early_budget;

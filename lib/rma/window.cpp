@@ -40,10 +40,10 @@ struct window_order {
 
 /// One rank's part in making a window, as the `algorithm` of a collective. If it does not finish,
 /// nothing is left of the window.
-class window_maker {
+class window_maker : public meeting_only {
  public:
   window_maker(collective& call, window_order* order)
-      : call_(call), order_(*order), ranks_(order->ranks) {}
+      : meeting_only(call), call_(call), order_(*order), ranks_(order->ranks) {}
   window_maker(const window_maker&) = delete;
   window_maker& operator=(const window_maker&) = delete;
 
@@ -53,8 +53,6 @@ class window_maker {
     }
   }
 
-  static bytes load_for(const meeting&) noexcept { return {}; }
-  static void absorb(const meeting&, const stored_message_ptr&) noexcept {}
   static bool finish() noexcept { return false; }
 
   task<> move_bulk() {
@@ -156,14 +154,11 @@ class window_maker {
 };
 
 task<> close_window(view_ptr view, location where) {
-  const comm ranks = channel_of(view);
   const epoch_handle last_fence = begin_fence("close", view);
   try {
     // An aborted epoch may have left transfers under way.
     co_await closing_op(window_op::verb::settle, last_fence.ref, every_target, where);
-    // Not a barrier, so that it does not pair with another rank's fence.
-    const std::span<std::byte> nothing;
-    co_await ranks.allgather(nothing, nothing, where);
+    co_await perform<meeting_only>(view->channel, sign(collective_kind::close_window), where);
   } catch (...) {
     release(*view, true);
     rethrow_for("close");
@@ -226,12 +221,13 @@ task<window_handle> window_handle::create(comm ranks, window_element element, st
                                           std::optional<std::byte*> attached, location where) {
   window_order order{ranks, element, count, attached};
   try {
-    co_await perform<window_maker>(ranks.state(), sign(collective_kind::dup, 1), where, &order);
+    co_await perform<window_maker>(ranks.state(), sign(collective_kind::make_window), where,
+                                   &order);
   } catch (...) {
     if (order.own_failure) {
       std::rethrow_exception(order.own_failure);
     }
-    rethrow_for("making a window");
+    throw;
   }
   co_return window_handle(std::move(order.made));
 }

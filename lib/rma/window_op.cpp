@@ -76,7 +76,7 @@ void access_op::keep(input temporary) {
   extras->owner = std::move(temporary.owner);
 }
 
-void access_op::set_layouts(cofab::layout remote, std::optional<cofab::layout> local) {
+void access_op::set_layouts(layout remote, std::optional<layout> local) {
   if (!extras) {
     extras.reset(new access_extras);
   }

@@ -39,7 +39,7 @@ class category final : public std::error_category {
       case errc::limit_exceeded:
         return "limit exceeded";
       case errc::exception:
-        return "the task threw an exception";
+        return "an exception was thrown";
     }
     return "unknown error";
   }

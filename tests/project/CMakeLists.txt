@@ -1,5 +1,18 @@
 # Checks of what the project hands to its users: headers, examples in the docs, and the package.
 
+add_test(NAME project/package COMMAND ${CMAKE_COMMAND}
+  -DBUILD_DIR=${PROJECT_BINARY_DIR}
+  -DGENERATOR=${CMAKE_GENERATOR}
+  -DCOMPILER=${CMAKE_CXX_COMPILER}
+  "-DFLAGS=${CMAKE_CXX_FLAGS}"
+  -P ${CMAKE_CURRENT_SOURCE_DIR}/use_package.cmake)
+set_tests_properties(project/package PROPERTIES TIMEOUT 600)
+
+option(COFAB_TEST_SNIPPETS "Compile each public header and each example in the docs alone" ON)
+if(NOT COFAB_TEST_SNIPPETS)
+  return()
+endif()
+
 # Compiles `code` as a translation unit of its own, as part of the build.
 function(cofab_must_compile name code)
   string(MAKE_C_IDENTIFIER ${name} name)
@@ -35,11 +48,3 @@ foreach(page IN LISTS pages)
     cofab_must_compile(${name}_${count} "${code}")
   endwhile()
 endforeach()
-
-add_test(NAME project/package COMMAND ${CMAKE_COMMAND}
-  -DBUILD_DIR=${PROJECT_BINARY_DIR}
-  -DGENERATOR=${CMAKE_GENERATOR}
-  -DCOMPILER=${CMAKE_CXX_COMPILER}
-  "-DFLAGS=${CMAKE_CXX_FLAGS}"
-  -P ${CMAKE_CURRENT_SOURCE_DIR}/use_package.cmake)
-set_tests_properties(project/package PROPERTIES TIMEOUT 600)

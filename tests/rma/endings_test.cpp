@@ -71,6 +71,55 @@ task<> aborted_fence_and_lock(comm world, const window<word>& win) {
   co_await fence.close();
 }
 
+/// Rank 1 comes so late that rank 0 has given up, and may get through all the same.
+task<> cancelled_fence(comm world, const window<word>& win) {
+  auto fence = co_await win.fence();
+  if (world.rank() == 0) {
+    check_error(co_await as_result(with_timeout(fence.next(), 1ms)), errc::timed_out, 0, "fence");
+    announce("gave up");
+  } else {
+    block_until("gave up");
+    const result<> late = co_await as_result(fence.next());
+    if (late) {
+      check_error(co_await as_result(fence.close()), aborted, 0, "fence");
+    }
+  }
+  fence = co_await win.fence();
+  co_await fence.close();
+}
+
+/// Rank 0 has not heard of the abort when it puts.
+task<> notification_after_an_abort(comm world, const window<word>& win) {
+  if (world.rank() == 0) {
+    auto access = co_await win.start({1});
+    co_await access.fetch_add(1, 0, 0);
+    announce("posted");
+    block_until("aborted");
+    const bool sent = !!co_await as_result(access.put_notify(1, 0, 42, data_tag));
+    co_await world.send(1, signal_tag, sent);
+    co_return;
+  }
+  win.local()[0] = 0;
+  auto exposure = co_await win.post({0});
+  co_await serve_until("posted");
+  exposure = {};
+  announce("aborted");
+  bool sent = false;
+  co_await world.recv(0, signal_tag, sent);
+  if (sent) {
+    const bool told = !!co_await as_result(win.wait_notify(0, data_tag));
+    CHECK(told == (win.local()[0] == 42));
+  }
+}
+
+task<> make_under_a_deadline(comm world) {
+  for (int patience = 1; patience < 3000; patience *= 2) {
+    const std::chrono::microseconds limit(world.rank() == 0 ? patience : 100'000'000);
+    static_cast<void>(co_await as_result(with_timeout(make_window(world, many), limit)));
+    co_await world.barrier();
+  }
+}
+
 task<> drop_soon(access_epoch<word>& access) {
   co_await sleep_for(1ms);
   access = {};
@@ -88,12 +137,14 @@ task<> abort_under_waiting_operations(const window<word>& win, int self) {
 JOB_TEST("an epoch that is destroyed is aborted, and the window stays usable") {
   const int peer = 1 - world.rank();
   auto win = co_await make_window(world, many);
-  for (const auto scenario : {aborted_access, aborted_exposure, aborted_fence_and_lock}) {
+  for (const auto scenario : {aborted_access, aborted_exposure, aborted_fence_and_lock,
+                              cancelled_fence, notification_after_an_abort}) {
     co_await scenario(world, win);
     co_await check_window(win, peer);
   }
   co_await abort_under_waiting_operations(win, world.rank());
   co_await win.close();
+  co_await make_under_a_deadline(world);
 }
 
 std::size_t mapped_windows() {
@@ -213,6 +264,31 @@ RANK_TEST("a rank that dies with a lock fails those that need it, and no others"
   } else {
     runtime member;
     member.block_on(survive(member.world()));
+  }
+}
+
+task<> die_under_transfers(comm world) {
+  auto win = co_await make_window(world, 2 * many);
+  co_await world.recv(0, signal_tag, nothing);
+  co_await sleep_for(3ms);
+  die();
+}
+
+task<> transfer_to_the_dying(comm world) {
+  auto win = co_await make_window(world, 2 * many);
+  check_error(co_await as_result(put_until_refused(win, world)), errc::peer_failed, 1);
+  check_error(co_await as_result(make_window(world, 1)), errc::peer_failed, 1, "window");
+}
+
+RANK_TEST("a rank that dies under transfers fails them") {
+  if (this_rank() == 1) {
+    live_in_child([] {
+      runtime member;
+      member.block_on(die_under_transfers(member.world()));
+    });
+  } else {
+    runtime member;
+    member.block_on(transfer_to_the_dying(member.world()));
   }
 }
 

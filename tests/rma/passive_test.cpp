@@ -239,11 +239,37 @@ task<> cancelled_requests_leave_the_queue(comm world) {
   co_await win.close();
 }
 
+/// The exclusive lock does not keep out the origins of an exposure.
+task<> atomics_mix_across_epochs(comm world) {
+  constexpr word rounds = 300;
+  auto win = co_await make_window(world, 1024);
+  if (world.rank() == 0) {
+    const words ones(1024, 1);
+    auto lock = co_await win.lock(0, lock_mode::exclusive);
+    auto exposure = co_await win.post({1});
+    co_await world.barrier();
+    for (word round = 0; round < rounds; ++round) {
+      co_await lock.accumulate(0, 0, ones, sum);
+    }
+    co_await when_all(lock.unlock(), exposure.wait());
+    CHECK(all_are(win.local(), 2 * rounds));
+  } else {
+    auto access = co_await win.start({0});
+    co_await world.barrier();
+    for (word round = 0; round < rounds; ++round) {
+      co_await access.accumulate(0, 0, words(1024, 1), sum);
+    }
+    co_await access.complete();
+  }
+  co_await win.close();
+}
+
 JOB_TEST("passive targets, between two ranks") {
   co_await atomics_of<double>(world, lock_mode::shared);
   co_await atomics_of<std::int8_t>(world, lock_mode::shared);
   co_await atomics_of<std::uint32_t>(world, lock_mode::exclusive);
   co_await operations_keep_their_order(world);
+  co_await atomics_mix_across_epochs(world);
   co_await flush_makes_visible(world);
   co_await cancelled_requests_leave_the_queue(world);
   if (windows_are_mapped()) {

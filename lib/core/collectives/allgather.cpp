@@ -11,11 +11,11 @@ namespace {
 
 class allgathering {
  public:
-  allgathering(collective& call, const input& in, writable_bytes out, const layout& out_layout)
+  allgathering(collective& call, const input& in, writable_bytes out, const division& out_division)
       : call_(call),
         in_(in.bytes),
         out_(out),
-        parts_(out_layout.divide(call, "output", out.size())) {
+        parts_(out_division.divide(call, "output", out.size())) {
     call.check_size("input", in_.size(), parts_.size(call.rank()));
     if (rides(out.size(), call.size())) {
       known_ = make_scratch(out.size());
@@ -106,7 +106,7 @@ task<comm> make_communicator(comm_ptr parent, collective_kind kind, std::optiona
 
 task<> collectives::allgather_bytes(input in, output out, const any_counts& counts,
                                     element_type type, location where) const {
-  detail::layout parts(counts, in.bytes.size());
+  detail::division parts(counts, in.bytes.size());
   const auto kind =
       counts ? detail::collective_kind::counted_allgather : detail::collective_kind::allgather;
   const detail::signature ours = sign(kind, parts.digest(), type);

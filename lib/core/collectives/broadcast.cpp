@@ -8,15 +8,6 @@ namespace cofab {
 namespace detail {
 namespace {
 
-/// The opening alone.
-struct meeting_only {
-  explicit meeting_only(collective&) noexcept {}
-
-  static bytes load_for(const meeting&) noexcept { return {}; }
-  static void absorb(const meeting&, const stored_message_ptr&) noexcept {}
-  static bool finish() noexcept { return true; }
-};
-
 class broadcasting {
  public:
   broadcasting(collective& call, int root, writable_bytes data)

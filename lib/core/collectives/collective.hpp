@@ -161,6 +161,15 @@ concept algorithm = requires(T steps, const meeting& step, stored_message_ptr he
   { steps.finish() } -> std::same_as<bool>;
 };
 
+/// The opening alone.
+struct meeting_only {
+  explicit meeting_only(collective&) noexcept {}
+
+  static bytes load_for(const meeting&) noexcept { return {}; }
+  static void absorb(const meeting&, const stored_message_ptr&) noexcept {}
+  static bool finish() noexcept { return true; }
+};
+
 template <algorithm Algorithm, class... Arguments>
 task<> run_collective(comm_ptr comm, signature ours, std::source_location where,
                       Arguments... arguments) {

@@ -13,7 +13,7 @@ constexpr std::size_t too_far = std::numeric_limits<std::size_t>::max();
 
 }  // namespace
 
-void layout::add_up(const element_counts& given) {
+void division::add_up(const element_counts& given) {
   offsets_.reserve(given.counts.size() + 1);
   offsets_.push_back(0);
   for (const std::size_t count : given.counts) {
@@ -23,13 +23,13 @@ void layout::add_up(const element_counts& given) {
   }
 }
 
-std::uint64_t layout::digest() const noexcept {
+std::uint64_t division::digest() const noexcept {
   return offsets_.empty()
              ? even_part_
              : std::accumulate(offsets_.begin(), offsets_.end(), std::uint64_t{0}, mix);
 }
 
-partition layout::divide_by_counts(collective& call, const char* buffer, std::size_t size) const {
+partition division::divide_by_counts(collective& call, const char* buffer, std::size_t size) const {
   if (offsets_.size() != call.size() + 1) {
     call.refuse(fmt::format("rank {} gives {} counts for its {}, but there are {} ranks",
                             call.rank(), offsets_.size() - 1, buffer, call.size()));

@@ -40,7 +40,7 @@ class partition {
   }
 
  private:
-  friend class layout;
+  friend class division;
 
   partition(std::size_t first, std::size_t part, std::size_t total) noexcept
       : first_(first), part_(part), total_(total) {}
@@ -52,9 +52,9 @@ class partition {
 };
 
 /// How a caller says that its buffer is divided among the ranks: by counts, or else evenly.
-class layout {
+class division {
  public:
-  layout(const std::optional<element_counts>& counts, std::size_t even_part)
+  division(const std::optional<element_counts>& counts, std::size_t even_part)
       : even_part_(even_part) {
     if (counts) {
       add_up(*counts);

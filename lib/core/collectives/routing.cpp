@@ -160,35 +160,35 @@ class routing {
 };
 
 /// The parts of a buffer that only the root uses.
-partition at_root(collective& call, int root, const layout& parts, const char* buffer,
+partition at_root(collective& call, int root, const division& parts, const char* buffer,
                   std::size_t size) {
   return call.checked_root(root) == call.rank() ? parts.divide(call, buffer, size) : partition();
 }
 
 struct gathering : routing {
-  gathering(collective& call, int root, const input& in, writable_bytes out, const layout& parts)
+  gathering(collective& call, int root, const input& in, writable_bytes out, const division& parts)
       : routing(call, parts.counted(), in.bytes,
                 partition::whole(call.checked_root(root), in.bytes.size()), out,
                 at_root(call, root, parts, "output", out.size())) {}
 };
 
 struct scattering : routing {
-  scattering(collective& call, int root, const input& in, const layout& parts, writable_bytes out)
+  scattering(collective& call, int root, const input& in, const division& parts, writable_bytes out)
       : routing(call, parts.counted(), in.bytes,
                 at_root(call, root, parts, "input", in.bytes.size()), out,
                 partition::whole(call.checked_root(root), out.size())) {}
 };
 
 struct transposing : routing {
-  transposing(collective& call, const input& in, const layout& in_parts, writable_bytes out,
-              const layout& out_parts)
+  transposing(collective& call, const input& in, const division& in_parts, writable_bytes out,
+              const division& out_parts)
       : transposing(call, in.bytes, in_parts.divide(call, "input", in.bytes.size()), out,
                     out_parts) {}
 
  private:
   // A step of its own, so that a bad input is reported ahead of the output that follows from it.
   transposing(collective& call, bytes in, partition in_parts, writable_bytes out,
-              const layout& out_parts)
+              const division& out_parts)
       : routing(call, out_parts.counted(), in, in_parts, out,
                 out_parts.divide(call, "output", out.size())) {}
 };
@@ -197,7 +197,7 @@ struct transposing : routing {
 }  // namespace detail
 
 using detail::collective_kind;
-using detail::layout;
+using detail::division;
 
 task<> collectives::gather_bytes(int root, input in, output out, const any_counts& counts,
                                  element_type type, location where) const {
@@ -206,7 +206,7 @@ task<> collectives::gather_bytes(int root, input in, output out, const any_count
       state_,
       counts ? sign(collective_kind::counted_gather, 0, type, root)
              : sign(collective_kind::gather, part, type, root),
-      where, root, std::move(in), out, layout(counts, part));
+      where, root, std::move(in), out, division(counts, part));
 }
 
 task<> collectives::scatter_bytes(int root, input in, const any_counts& counts, output out,
@@ -215,7 +215,7 @@ task<> collectives::scatter_bytes(int root, input in, const any_counts& counts, 
       state_,
       counts ? sign(collective_kind::counted_scatter, 0, type, root)
              : sign(collective_kind::scatter, out.size(), type, root),
-      where, root, std::move(in), layout(counts, out.size()), out);
+      where, root, std::move(in), division(counts, out.size()), out);
 }
 
 task<> collectives::alltoall_bytes(input in, const any_counts& in_counts, output out,
@@ -229,7 +229,7 @@ task<> collectives::alltoall_bytes(input in, const any_counts& in_counts, output
       state_,
       in_counts ? sign(collective_kind::counted_alltoall, 0, type)
                 : sign(collective_kind::alltoall, total, type),
-      where, std::move(in), layout(in_counts, part), out, layout(out_counts, part));
+      where, std::move(in), division(in_counts, part), out, division(out_counts, part));
 }
 
 }  // namespace cofab

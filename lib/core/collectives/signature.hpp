@@ -8,6 +8,9 @@ namespace cofab::detail {
 
 enum class collective_kind : std::uint8_t {
   barrier = 1,
+  make_window,
+  fence,
+  close_window,
   dup,
   split,
   allgather,

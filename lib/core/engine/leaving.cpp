@@ -46,6 +46,9 @@ void engine::on_farewell(peer& from) noexcept {
     }
   }
   fail_waits_for(from);
+  if (extension_) {
+    extension_->on_leaving(from);
+  }
 }
 
 // Copies remain only if leaving was cut short.

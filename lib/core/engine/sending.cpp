@@ -1,3 +1,4 @@
+#include "core/engine/collective_send.hpp"
 #include "core/engine/engine.hpp"
 
 #include <algorithm>
@@ -74,6 +75,15 @@ bool engine::queue_send(peer& to, send_state& op) noexcept {
     blame(op, to);
     op.finish();
     return true;
+  }
+  if ((op.key.context & internal_context) != 0) {
+    const std::uint32_t context = static_cast<collective_send&>(op).own_context;
+    if (const abandonment* why = abandoned_collective(context, op.key.tag)) {
+      op.set_error(why->code);
+      op.culprit = why->culprit;
+      op.finish();
+      return true;
+    }
   }
   op.state = phase::queued;
   to.out.end_run();

@@ -21,7 +21,8 @@ enum class errc : unsigned char {
   invalid_argument,
   unsupported,
   limit_exceeded,
-  /// Only in a `result`: the task threw something that has no error code.
+  /// Something was thrown that has no error code: by the task, in a `result`, or by another rank's
+  /// operator, in a reduction.
   exception,
 };
 

@@ -233,12 +233,7 @@ class scope {
 template <class Function, class... Arguments>
   requires std::is_invocable_r_v<task<>, Function&, scope&, Arguments...>
 task<> with_scope(Function&& body, Arguments&&... arguments) {
-#if defined(__GNUC__) && !defined(__clang__) && __GNUC__ < 13
-  // https://gcc.gnu.org/PR107288
-  static_assert(std::is_lvalue_reference_v<Function> || std::is_trivially_destructible_v<Function>,
-                "GCC 12 miscompiles a temporary callable with owning captures inside co_await: "
-                "give it a name first");
-#endif
+  detail::check_callable_argument<Function>();
   return scope::open<Function, Arguments...>(std::forward<Function>(body),
                                              std::forward<Arguments>(arguments)...);
 }

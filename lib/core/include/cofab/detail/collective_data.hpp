@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cofab/data.hpp>
+#include <cofab/detail/operation.hpp>
 #include <cofab/reduction.hpp>
 
 /// The arguments of collectives with their types erased, so that each is compiled once.
@@ -57,11 +58,7 @@ struct combiner {
   template <class T, class Op>
   static combiner from(Op&& op) {
     static_assert(alignof(T) <= block_alignment, "a reduction aligns elements to 64 bytes at most");
-#if defined(__GNUC__) && !defined(__clang__) && __GNUC__ < 13
-    static_assert(std::is_lvalue_reference_v<Op> || std::is_trivially_destructible_v<Op>,
-                  "GCC 12 miscompiles a temporary callable with owning captures inside co_await: "
-                  "give it a name first");
-#endif
+    check_callable_argument<Op>();
     using plain = std::decay_t<Op>;
     if constexpr (std::is_empty_v<plain> && std::is_trivial_v<plain> &&
                   std::default_initializable<plain>) {

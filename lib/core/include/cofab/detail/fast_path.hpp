@@ -136,17 +136,6 @@ class fast_path {
   std::chrono::nanoseconds first_reading_{};
 };
 
-/// Awaiting this tells a strand's worker, and is none of its steps.
-struct worker_query : yield_op {
-  const worker* answer = nullptr;
-};
-
-template <>
-inline bool strand::await(worker_query& op) noexcept {
-  op.answer = worker_;
-  return true;
-}
-
 enum class fast_outcome : unsigned char { none, taken, missed, refused };
 
 /// An operation that can often be done through `fast_path`.
@@ -173,9 +162,7 @@ struct operation_awaiter<Op&> {
       outcome = fast_outcome::refused;
       return true;
     }
-    worker_query query;
-    own_line.await(query);
-    const worker& here = *query.answer;
+    const worker& here = own_line.running_on();
     if (quick == nullptr || home != &here.owner() || here.threaded()) [[unlikely]] {
       outcome = fast_outcome::none;
       return own_line.await(self);

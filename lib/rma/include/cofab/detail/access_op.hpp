@@ -17,8 +17,8 @@ struct access_extras : block_allocated {
   /// The data, if it was a temporary.
   std::unique_ptr<kept_value> owner;
   /// Where the elements lie, if they are not contiguous.
-  std::optional<cofab::layout> remote;
-  std::optional<cofab::layout> local;
+  std::optional<layout> remote;
+  std::optional<layout> local;
 };
 
 struct extras_deleter {
@@ -60,16 +60,16 @@ struct access_op : window_op {
     return buffer_start != nullptr ? buffer_start : value.data();
   }
 
-  [[nodiscard]] const cofab::layout* remote_layout() const noexcept {
+  [[nodiscard]] const layout* remote_layout() const noexcept {
     return extras && extras->remote ? &*extras->remote : nullptr;
   }
 
-  [[nodiscard]] const cofab::layout* local_layout() const noexcept {
+  [[nodiscard]] const layout* local_layout() const noexcept {
     return extras && extras->local ? &*extras->local : nullptr;
   }
 
   void keep(input temporary);
-  void set_layouts(cofab::layout remote, std::optional<cofab::layout> local);
+  void set_layouts(layout remote, std::optional<layout> local);
 
   /// The elements in the target's memory, if they can be reached at once.
   template <class T>
@@ -186,7 +186,7 @@ struct [[nodiscard("an atomic does nothing until it is awaited")]] fetch_op : ac
 };
 
 template <class Op>
-Op shaped(Op op, cofab::layout remote, std::optional<cofab::layout> local) {
+Op shaped(Op op, layout remote, std::optional<layout> local) {
   op.set_layouts(std::move(remote), std::move(local));
   return op;
 }

@@ -62,6 +62,17 @@ concept batchable = requires(std::span<Op> ops, waiter& parent, worker& here) {
   { Op::start_all(ops, parent, here) } -> std::same_as<batch_start>;
 };
 
+/// For a callable that is passed to something that is awaited.
+template <class Function>
+constexpr void check_callable_argument() noexcept {
+#if defined(__GNUC__) && !defined(__clang__) && __GNUC__ < 13
+  // https://gcc.gnu.org/PR107288
+  static_assert(std::is_lvalue_reference_v<Function> || std::is_trivially_destructible_v<Function>,
+                "GCC 12 miscompiles a temporary callable with owning captures inside co_await: "
+                "give it a name first");
+#endif
+}
+
 template <class Op>
 using result_of = decltype(std::declval<Op&>().take());
 

@@ -40,6 +40,9 @@ class strand : waiter, job {
 
   [[nodiscard]] bool cancelled() const noexcept { return (state_.glance() & cancelled_bit) != 0; }
 
+  /// For the running coroutine.
+  [[nodiscard]] const worker& running_on() const noexcept { return *worker_; }
+
   /// Starts `op` for the running coroutine. Returns whether that may carry on without suspending.
   template <operation Op>
   [[gnu::always_inline]] bool await(Op& op) noexcept {
