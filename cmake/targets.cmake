@@ -5,6 +5,9 @@ target_compile_options(cofab_warnings INTERFACE
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
   # A false alarm inside std::string: https://gcc.gnu.org/PR105329
   target_compile_options(cofab_warnings INTERFACE -Wno-restrict)
+elseif(CMAKE_CXX_COMPILER_ID STREQUAL Clang)
+  # From version 22 on, it objects to doctest's __COUNTER__.
+  target_compile_options(cofab_warnings INTERFACE -Wno-c2y-extensions)
 endif()
 
 # The private headers, as "sched/...", "fabric/..." and "core/...". libfabric is loaded at run

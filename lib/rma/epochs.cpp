@@ -208,9 +208,8 @@ void window_state::flush_all(closing_op& op, bool confirm) noexcept {
     way->listed_unsettled = !way->settled();
     return !way->listed_unsettled;
   });
-  // By index, since a lock that this releases can unsettle another route.
-  for (std::size_t i = 0; i < unsettled_routes_.size(); ++i) {
-    unsettled_routes_[i]->flush(op.order, confirm);
+  for (route* way : unsettled_routes_) {
+    way->flush(op.order, confirm);
   }
   await(op);
 }

@@ -463,7 +463,7 @@ TEST_CASE("kv: a malformed request is answered after those before it, and ends t
                           "*\r\n",
                           "*1\n",
                           "*99999999999\r\n",
-                          "*" + std::string(40, '9'),
+                          std::string("*").append(40, '9'),
                           "*1\r\n:1\r\n",
                           "*1\r\n\r\n",
                           "*1\r\n$-1\r\n",

@@ -140,6 +140,7 @@ task<> nothing_lands_before_the_post(comm world, std::size_t count, std::size_t 
       auto access = co_await win.start({1});
       const words data = stamped(count * puts, round);
       std::vector<put_op<word>> all;
+      all.reserve(puts);
       for (std::size_t i = 0; i < puts; ++i) {
         all.push_back(access.put(1, i * count, std::span(data).subspan(i * count, count)));
       }

@@ -98,7 +98,7 @@ class remote_access : public detail::epoch_base {
     requires requires(const remote_access& epoch, Place place, Data&& data) {
       epoch.put(0, place, std::forward<Data>(data));
     }
-  task<> put_notify(destination target, Place place, Data&& data, tag label,
+  task<> put_notify(destination target, const Place& place, Data&& data, tag label,
                     location where = location::current()) const {
     using offset_or_layout = std::conditional_t<std::integral<Place>, std::size_t, layout>;
     return detail::put_and_notify(put_for_notify(target, static_cast<offset_or_layout>(place),
