@@ -19,6 +19,10 @@ constexpr const char* backoff_max_variable = "COFAB_RNR_BACKOFF_MAX";
 constexpr std::chrono::nanoseconds usual_backoff_min = 100us;
 constexpr std::chrono::nanoseconds usual_backoff_max = 10ms;
 
+bool is_set_to(const char* name, std::string_view word) {
+  return environment::lower_case(environment::text(name).value_or("")) == word;
+}
+
 }  // namespace
 
 std::string_view to_string(rnr_resend who) noexcept {
@@ -53,11 +57,14 @@ std::chrono::nanoseconds detail::default_rnr_backoff_max() {
 }
 
 std::optional<std::chrono::nanoseconds> detail::default_rnr_deadline() {
-  return environment::duration("COFAB_RNR_DEADLINE");
+  constexpr const char* name = "COFAB_RNR_DEADLINE";
+  return is_set_to(name, "none") ? std::nullopt : environment::duration(name);
 }
 
 std::optional<int> detail::default_rnr_seed() {
-  return environment::integer("COFAB_RNR_SEED", 0, std::numeric_limits<int>::max());
+  constexpr const char* name = "COFAB_RNR_SEED";
+  return is_set_to(name, "random") ? std::nullopt
+                                   : environment::integer(name, 0, std::numeric_limits<int>::max());
 }
 
 }  // namespace cofab

@@ -74,7 +74,7 @@ class route final : lock_agent::client {
     return discarded_.contains(epoch);
   }
 
-  // route_as_origin.cpp
+  // route_as_origin.cpp and route_access.cpp
 
   void start() noexcept { ++accesses_; }
   void complete() noexcept { push({request::completion, accesses_}); }
@@ -177,6 +177,13 @@ class route final : lock_agent::client {
   bool perform(const request& next) noexcept;
   bool perform_complete(std::uint64_t epoch) noexcept;
   bool perform_flush(const request& next) noexcept;
+  void fail_requests(const mishap& why) noexcept;
+  [[nodiscard]] bool drained() const noexcept { return transfers_ == 0 && questions_.empty(); }
+  [[nodiscard]] mishap exposure_aborted() const noexcept {
+    return {errc::epoch_aborted, rank_, "has aborted its exposure epoch"};
+  }
+
+  // route_access.cpp
   bool perform_access(const request& next) noexcept;
   void access_directly(access_op& op, bool sole) noexcept;
   void move_data(access_op& op, bool contended) const noexcept;
@@ -190,8 +197,6 @@ class route final : lock_agent::client {
   void begin_transfer(access_op& op) noexcept;
   void let_go(access_op& op) noexcept;
   void fail(access_op& op, const mishap& why) noexcept;
-  void fail_requests(const mishap& why) noexcept;
-  [[nodiscard]] bool drained() const noexcept { return transfers_ == 0 && questions_.empty(); }
 
   // route_as_target.cpp
   bool on_request(record_header header, bytes payload);

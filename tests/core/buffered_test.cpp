@@ -315,7 +315,26 @@ task<> check_flush_waits(comm world) {
   block_until("received");
 }
 
+/// The second message finds the budget spent. Rank 0 blocks outside the library after the flush.
+task<> flush_behind_a_waiting_bsend(comm world) {
+  buffer data = pattern(2 * mib);
+  if (world.rank() == 0) {
+    co_await when_all(world.bsend(1, data_tag, data), world.bsend(1, data_tag, data),
+                      world.flush());
+    block_until("received");
+    co_return;
+  }
+  for (int left = 2; left != 0; --left) {
+    co_await sleep_for(10ms);
+    data = blank(data.size());
+    co_await world.recv(0, data_tag, data);
+    CHECK(has_pattern(data));
+  }
+  announce("received");
+}
+
 JOB_TEST("the budget bounds what is buffered, and flush settles it") {
+  SUBCASE("also what still waits for it") { co_await flush_behind_a_waiting_bsend(world); }
   SUBCASE("before first contact") { co_await check_budget(world, 1000, false, false); }
   SUBCASE("when the link is full") { co_await check_budget(world, 1000, true, false); }
   SUBCASE("when credit is spent") { co_await check_budget(world, 20'000, true, true); }

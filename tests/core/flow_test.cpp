@@ -325,5 +325,38 @@ JOB_TEST("with a deadline, a send that cannot proceed fails and is never deliver
   SUBCASE("but no collective") { co_await check_collectives_wait(world); }
 }
 
+/// The receiver takes a few messages between stalls, so its room is in a new state each time.
+task<> meet_deadline_in_each_stall(comm world) {
+  co_await world.barrier();
+  std::uint64_t sent = 0;
+  std::uint64_t received = 0;
+  for (int round = 0; round < 4; ++round) {
+    const std::string name = std::to_string(round);
+    if (world.rank() == 0) {
+      co_await serve_until("stalled" + name);
+      result<> last;
+      for (; last; sent += last ? 1 : 0) {
+        last = co_await as_result(world.send(1, data_tag, sent));
+      }
+      check_error(last, errc::receiver_not_ready, 1);
+      announce("refused" + name);
+      continue;
+    }
+    announce("stalled" + name);
+    block_until("refused" + name);
+    for (int left = round == 0 ? 16 : 0; left != 0; --left, ++received) {
+      co_await world.recv(0, data_tag, sent);
+      CHECK(sent == received);
+    }
+    co_await yield();
+  }
+}
+
+RANK_TEST("a loop of small sends meets its deadline whenever the receiver stalls" *
+          doctest::skip(contains(expected_transport(), "tcp") ||
+                        contains(expected_transport(), "net"))) {
+  with_runtime(meet_deadline_in_each_stall, {.workers = 1, .rnr = {.deadline = 20ms}});
+}
+
 }  // namespace
 }  // namespace cofab::test

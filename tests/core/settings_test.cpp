@@ -67,7 +67,7 @@ TEST_CASE("a bad variable is refused by name and value") {
   check_refused("COFAB_RNR_BACKOFF_MIN", {"0", "short"});
   check_refused("COFAB_RNR_BACKOFF_MAX", {"-1ms"});
   check_refused("COFAB_RNR_DEADLINE", {"soon"});
-  check_refused("COFAB_RNR_SEED", {"random"});
+  check_refused("COFAB_RNR_SEED", {"any"});
 }
 
 TEST_CASE("a member that is given hides its variable, even a bad one") {
@@ -92,6 +92,8 @@ TEST_CASE("the RNR settings are read, and one back-off bound makes way for the o
   CHECK(options_with("COFAB_RNR_RETRY", " 7").rnr.retry == 7);
   CHECK(options_with("COFAB_RNR_RESEND", " Cofab ").rnr.resend == rnr_resend::cofab);
   CHECK(options_with("COFAB_RNR_DEADLINE", "20 ms").rnr.deadline == 20ms);
+  CHECK_FALSE(options_with("COFAB_RNR_DEADLINE", "None").rnr.deadline);
+  CHECK_FALSE(options_with("COFAB_RNR_SEED", "random").rnr.seed);
   CHECK(options_with("COFAB_RNR_BACKOFF_MIN", "1s").rnr.backoff_max == 1s);
   CHECK(options_with("COFAB_RNR_BACKOFF_MAX", "10us").rnr.backoff_min == 10us);
 }

@@ -274,6 +274,10 @@ task<> check_in_flight(comm world) {
   int value = 0;
   const persistent_recv_handle recv = world.persistent_recv(world.rank(), data_tag, value);
   CHECK(!recv.in_flight());
+  const auto unanswered = world.persistent_recv(world.rank(), max_tag, nothing);
+  auto race = when_any(unanswered, yield());
+  co_await race;
+  CHECK(!unanswered.in_flight());
   for (int round = 0; round < 200; ++round) {
     std::atomic<int> refused = 0;
     value = 0;

@@ -400,6 +400,10 @@ RANK_TEST("the provider's demands are met", .environment = calm) {
     runtime member;
     member.block_on(meet_fault(member.world()));
   }
+  SUBCASE("a write to a key that we have closed harms no link") {
+    const variable stale("COFAB_SIM_EFA_STALE_KEY_AFTER", "2");
+    with_runtime(exchange);
+  }
   SUBCASE("ranks on different fabrics refuse each other") {
     runtime member({.provider = this_rank() == 0 ? "efa" : "efa-direct"});
     const result<> met = member.block_on(as_result(exchange(member.world())));

@@ -1,5 +1,6 @@
 // Epochs and windows that do not end in good order, and ranks that die.
 
+#include "rma/window_service.hpp"
 #include "rma/windows.hpp"
 #include "support/system.hpp"
 
@@ -290,6 +291,40 @@ RANK_TEST("a rank that dies under transfers fails them") {
     runtime member;
     member.block_on(transfer_to_the_dying(member.world()));
   }
+}
+
+/// Rank 1 skips the checks of its own side. Rank 0's window is the middle third of its memory.
+task<> forge(comm world, detail::window_record what, std::uint64_t offset, words payload) {
+  words memory(12);
+  const auto win = co_await window<word>::attach(world, std::span(memory).subspan(4, 4));
+  if (world.rank() == 1) {
+    const detail::member target = win.post({}).opened.window->channel->members[0];
+    const auto data = std::as_bytes(std::span(payload));
+    const auto header = detail::record_header::make(static_cast<detail::record_kind>(what),
+                                                    data.size(), target.context, offset);
+    REQUIRE(detail::window_service::inside(*detail::current_worker(), [&](auto& service) {
+      return service.send(service.contact(target.peer), header, data);
+    }));
+  }
+  const int peer = 1 - world.rank();
+  check_error(co_await as_result(world.recv(peer, data_tag)), errc::peer_failed, peer,
+              peer == 1 ? "breaks the protocol" : "");
+  CHECK(all_are(memory, 0));
+}
+
+RANK_TEST("a target trusts no offset or length from the wire" *
+          doctest::skip(!windows_are_attached())) {
+  using enum detail::window_record;
+  const auto attempt = [](detail::window_record what, std::uint64_t offset, const words& payload) {
+    runtime member;
+    member.block_on(forge(member.world(), what, offset, payload));
+  };
+  SUBCASE("a put past the end") { attempt(put, 24, {1, 1}); }
+  SUBCASE("a put that wraps") { attempt(put, ~std::uint64_t{7}, {1}); }
+  SUBCASE("a get that wraps") { attempt(get, 8, {-8}); }
+  SUBCASE("an atomic out of line") { attempt(fetch, 4, {1, 0}); }
+  SUBCASE("an unknown reduction") { attempt(accumulate, std::uint64_t{99} << 56, {1}); }
+  SUBCASE("a reply to nothing") { attempt(reply, 0, {1}); }
 }
 
 JOB_TEST("a window beyond the limit on shared memory works all the same" *

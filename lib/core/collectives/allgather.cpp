@@ -27,9 +27,11 @@ class allgathering {
     return known_ ? parts_.of(known_->payload(), step.ours) : bytes();
   }
 
-  void absorb(const meeting& step, const stored_message_ptr& heard) noexcept {
+  void absorb(const meeting& step, const stored_message_ptr& heard) {
     if (known_) {
-      fabric::copy_bytes(parts_.of(known_->payload(), step.theirs).data(), load_of(*heard));
+      const writable_bytes theirs = parts_.of(known_->payload(), step.theirs);
+      call_.check_load(load_of(*heard).size() == theirs.size());
+      fabric::copy_bytes(theirs.data(), load_of(*heard));
     }
   }
 

@@ -24,8 +24,9 @@ class broadcasting {
     return copy_ ? load_of(*copy_) : data_;
   }
 
-  void absorb(const meeting&, stored_message_ptr heard) noexcept {
+  void absorb(const meeting&, stored_message_ptr heard) {
     if (!load_of(*heard).empty()) {
+      call_.check_load(load_of(*heard).size() == data_.size());
       copy_ = std::move(heard);
     }
   }

@@ -88,6 +88,13 @@ class collective {
     }
   }
 
+  /// For what a partner has sent, which agrees with our arguments unless the partner is faulty.
+  void check_load(bool fits) {
+    if (!fits) [[unlikely]] {
+      refuse("a rank has sent data that does not fit its signature");
+    }
+  }
+
   // What follows it.
 
   /// Either rank may be `no_peer`.

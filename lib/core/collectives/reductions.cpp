@@ -63,6 +63,7 @@ class reducing : combining {
   }
 
   void absorb(const meeting& step, stored_message_ptr heard) {
+    call_.check_load(!riding_ || load_of(*heard).size() == in_.size());
     if (riding_ && step.part != meeting::role::ask) {
       join_runs(step.partner, so_far(), load_of(*heard), load_of(*heard));
     }
@@ -174,6 +175,7 @@ class scanning : combining {
     if (!riding_) {
       return;
     }
+    call_.check_load(load_of(*heard).size() == in_.size());
     if (step.part != meeting::role::ask) {
       join_runs(step.partner, total_->payload(), load_of(*heard), total_->payload());
     }

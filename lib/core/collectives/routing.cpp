@@ -72,7 +72,8 @@ class routing {
     return load;
   }
 
-  void absorb(const meeting& step, stored_message_ptr heard) noexcept {
+  void absorb(const meeting& step, stored_message_ptr heard) {
+    check_labels(load_of(*heard));
     std::uint64_t theirs = 0;
     fabric::copy_bytes(reinterpret_cast<std::byte*>(&theirs),
                        heard->payload().first(balance_size_));
@@ -95,6 +96,7 @@ class routing {
     move_bytes(kept_at, in_parts_.of(in_, self));
     heard_.for_each_part(balance_size_, [&](label about, bytes part) {
       if (about.target == self) {
+        call_.check_load(part.size() == out_parts_.size(about.source));
         fabric::copy_bytes(out_parts_.of(out_, about.source).data(), part);
       }
     });
@@ -128,6 +130,18 @@ class routing {
   }
 
  private:
+  void check_labels(bytes rest) {
+    call_.check_load(rest.size() >= balance_size_);
+    for (rest = rest.subspan(balance_size_); !rest.empty();) {
+      label about;
+      call_.check_load(rest.size() >= sizeof about);
+      std::memcpy(&about, rest.data(), sizeof about);
+      call_.check_load(about.source < call_.size() && about.target < call_.size() &&
+                       about.size <= rest.size() - sizeof about);
+      rest = rest.subspan(sizeof about + about.size);
+    }
+  }
+
   template <class Visitor>
   void for_each_part_to(std::size_t partner, Visitor visit) const {
     for (std::size_t target = 0; target < call_.size(); ++target) {

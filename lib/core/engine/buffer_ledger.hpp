@@ -25,7 +25,12 @@ class buffer_ledger {
   [[nodiscard]] const list<copy>& copies() const noexcept { return copies_; }
 
   void add(copy& made, std::size_t footprint) noexcept {
-    copies_.push_back(made);
+    copy* later = nullptr;
+    for (copy* each = copies_.last(); each != nullptr && each->ticket > made.ticket;
+         each = copies_.before(*each)) {
+      later = each;
+    }
+    later != nullptr ? link_before(*later, made) : copies_.push_back(made);
     held_ += footprint;
   }
 

@@ -18,6 +18,20 @@ bool can_be_in_run(const send_state& op) noexcept {
   return op.size != 0 && op.size <= largest_in_run;
 }
 
+/// Whether a bsend that started before `ticket` was not accepted, and has yet to reach the link.
+bool has_waiting_bsend(const peer& to, std::uint64_t ticket, std::uint32_t context) noexcept {
+  const auto counts = [&](const send_state& op) {
+    return op.what == message_op::kind::bsend && op.order < ticket && op.key.context == context;
+  };
+  const send_state* queued = to.backlog.first();
+  while (queued != nullptr && !counts(*queued)) {
+    queued = to.backlog.after(*queued);
+  }
+  return queued != nullptr || std::ranges::any_of(to.outgoing, [&](const outgoing_transfer& each) {
+           return each.now != outgoing_transfer::step::unused && counts(*each.op);
+         });
+}
+
 }  // namespace
 
 /// A send that the engine owns, of one message or a run. Its payload follows it in the same block.
@@ -56,9 +70,10 @@ struct engine::buffered_copy : send_state, waiter {
 };
 
 /// Null if there is no memory for it.
-send_state* engine::make_copy(peer& to, const send_state& original, std::size_t room) noexcept try {
+send_state* engine::make_copy(peer& to, const send_state& original, std::size_t room,
+                              std::uint64_t ticket) noexcept try {
   auto* made = new (allocate_block(sizeof(buffered_copy) + room)) buffered_copy(original, room);
-  made->entry = {{}, made, ++last_ticket_};
+  made->entry = {{}, made, ticket};
   to.buffered.add(made->entry, made->footprint());
   return made;
 } catch (const std::bad_alloc&) {
@@ -94,7 +109,7 @@ bool engine::queue_copy_of(peer& to, const send_state& op) noexcept {
     run->size += op.size;
     return true;
   }
-  send_state* const copy = make_copy(to, op, alike ? copied_run_size : op.size);
+  send_state* const copy = make_copy(to, op, alike ? copied_run_size : op.size, ++last_ticket_);
   if (copy != nullptr) {
     queue_send(to, *copy);
   }
@@ -121,7 +136,8 @@ bool engine::begin_buffered(send_state& op) noexcept {
   }
   accepted = accepted || (!to.gone && budget_left(to) > 0 && queue_copy_of(to, op));
   if (!accepted) {
-    to.bsends_may_wait = true;
+    to.bsends_may_wait = to.bsends_have_waited = true;
+    op.order = ++last_ticket_;
     return queue_send(to, op);
   }
   quick_.misses_allowed = std::max(quick_.misses_allowed, misses_after_new_record);
@@ -165,7 +181,7 @@ bool engine::admit_waiting_bsends(peer& to) noexcept {
     if (budget_left(to) <= 0) {
       return any;
     }
-    send_state* const copy = make_copy(to, *op, op->size);
+    send_state* const copy = make_copy(to, *op, op->size, op->order);
     if (copy == nullptr) {
       continue;
     }
@@ -218,12 +234,22 @@ bool engine::advance_flush(flush_op& op) noexcept {
   for (; op.awaited != end; ++op.awaited, op.mark.reset()) {
     const auto [id, context] = member_at(op.awaited);
     peer* const to = peers_[id].get();
-    const fabric::link* const link = to != nullptr ? to->out.link() : nullptr;
-    if (link != nullptr && !op.mark) {
-      op.mark = to->buffered.mark_for(context, *link);
+    if (to == nullptr) {
+      continue;
     }
-    if ((link != nullptr && op.mark && !link->have_left(*op.mark)) ||
-        (to != nullptr && to->buffered.has_copy_before(op.order, context))) {
+    const fabric::link* const link = to->out.link();
+    if (!op.mark) {
+      if (to->buffered.has_copy_before(op.order, context) ||
+          (to->bsends_have_waited && has_waiting_bsend(*to, op.order, context))) {
+        return false;
+      }
+      if (link != nullptr) {
+        // One that waited went the way of a plain send, of which the ledger knows nothing.
+        const bool may_owe = to->bsends_have_waited && !to->departing.empty();
+        op.mark = may_owe ? to->out.mark() : to->buffered.mark_for(context, *link);
+      }
+    }
+    if (link != nullptr && op.mark && !link->have_left(*op.mark)) {
       return false;
     }
   }

@@ -199,7 +199,8 @@ class engine final : public driver, fabric::link_events {
   bool begin_buffered(send_state& op) noexcept;
   bool frame_buffered(peer& to, const send_state& op) noexcept;
   [[nodiscard]] std::ptrdiff_t budget_left(const peer& to) const noexcept;
-  send_state* make_copy(peer& to, const send_state& original, std::size_t room) noexcept;
+  send_state* make_copy(peer& to, const send_state& original, std::size_t room,
+                        std::uint64_t ticket) noexcept;
   bool queue_copy_of(peer& to, const send_state& op) noexcept;
   static record_kind record_kind_of(const send_state& op) noexcept;
   static void destroy_copy(peer& to, send_state& op) noexcept;

@@ -130,6 +130,7 @@ struct peer {
   buffer_ledger buffered;
   /// False if no bsend waits for its budget.
   bool bsends_may_wait = false;
+  bool bsends_have_waited = false;
 
   list<send_state> awaiting_room;
   std::optional<std::chrono::nanoseconds> stalled_since;

@@ -80,12 +80,19 @@ void prepare_environment(const network_settings& settings) {
 }
 
 void refine_hints(fi_info& hints, const provider& chosen, const rnr_options& wanted) {
-  // Without FI_LOCAL_COMM it leaves out the shm provider, which would take over signals, leave
-  // files, bypass the RNR policy and deny us a descriptor to sleep on.
+  // Without FI_LOCAL_COMM it does not send through the shm provider, which would bypass the RNR
+  // policy and deny us a descriptor to sleep on.
   hints.caps |= FI_REMOTE_COMM;
   if (chosen.traits->rnr == rnr_style::provider_resends && wanted.resend == rnr_resend::none) {
     hints.domain_attr->resource_mgmt = FI_RM_DISABLED;
   }
+}
+
+bool concerns_one_peer(int provider_error) noexcept {
+  // The peer has reset, has gone, does not know us or does not answer; or it has used a key that we
+  // closed when we gave up on it. The numbers are the same in 1.17 and 2.x.
+  constexpr std::array errors{8, 9, 13, 14, 15, 4111, 4124, 4126};
+  return std::ranges::find(errors, provider_error) != errors.end();
 }
 
 rnr_policy apply_policy(fid_ep& port, const provider& chosen, const rnr_options& wanted) {

@@ -20,4 +20,7 @@ rnr_policy apply_policy(fid_ep& port, const provider& chosen, const rnr_options&
 /// On `efa-direct`, the size that the provider reports is that of RMA.
 std::optional<std::size_t> largest_send(fid_ep& port) noexcept;
 
+/// Whether an entry in the event queue is no reason to doubt the links to other peers.
+bool concerns_one_peer(int provider_error) noexcept;
+
 }  // namespace cofab::fabric::efa

@@ -40,6 +40,11 @@ std::vector<int> quiet_descriptors_of(fid_cq& queue) {
 }  // namespace
 
 endpoint::endpoint(provider chosen, const rnr_options& rnr) : provider_(std::move(chosen)) {
+  // The efa provider of 1.17 opens an endpoint of the shm provider, whatever we ask for.
+  std::optional<signal_handler_guard> guard;
+  if (provider_.is_efa()) {
+    guard.emplace();
+  }
   fi_info* info = provider_.info.get();
   fabric_ = open_object<fid_fabric>("fi_fabric", [&](fid_fabric** out) {
     return library::get().fabric(info->fabric_attr, out, nullptr);
@@ -89,7 +94,7 @@ std::optional<std::string> endpoint::read_fault() {
   fi_eq_entry notice{};
   fi_eq_err_entry fault{};
   if (!faults_ || fi_eq_read(faults_.get(), &event, &notice, sizeof notice, 0) != -FI_EAVAIL ||
-      fi_eq_readerr(faults_.get(), &fault, 0) <= 0) {
+      fi_eq_readerr(faults_.get(), &fault, 0) <= 0 || efa::concerns_one_peer(fault.prov_errno)) {
     return std::nullopt;
   }
   return fmt::format("{} (provider error {})", describe_status(fault.err), fault.prov_errno);

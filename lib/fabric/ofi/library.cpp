@@ -5,35 +5,10 @@
 #include <dlfcn.h>
 #include <fmt/core.h>
 
-#include <array>
-#include <csignal>
 #include <cstdlib>
 
 namespace cofab::fabric::ofi {
 namespace {
-
-/// Debian's build pulls in libinfinipath, which takes over the fatal signals as it loads.
-class signal_handler_guard {
- public:
-  signal_handler_guard() noexcept {
-    for (std::size_t i = 0; i < signals.size(); ++i) {
-      sigaction(signals[i], nullptr, &saved_[i]);
-    }
-  }
-
-  ~signal_handler_guard() {
-    for (std::size_t i = 0; i < signals.size(); ++i) {
-      sigaction(signals[i], &saved_[i], nullptr);
-    }
-  }
-
-  signal_handler_guard(const signal_handler_guard&) = delete;
-  signal_handler_guard& operator=(const signal_handler_guard&) = delete;
-
- private:
-  static constexpr std::array signals{SIGINT, SIGTERM, SIGSEGV, SIGBUS, SIGILL, SIGABRT, SIGFPE};
-  std::array<struct sigaction, signals.size()> saved_{};
-};
 
 template <class Function>
 void bind_symbol(Function& function, void* loaded, const char* name, const char* abi) {
@@ -44,6 +19,7 @@ void bind_symbol(Function& function, void* loaded, const char* name, const char*
 }
 
 library load() {
+  // Debian's build pulls in libinfinipath, which takes over the fatal signals as it loads.
   const signal_handler_guard guard;
   void* loaded = dlopen("libfabric.so.1", RTLD_LAZY | RTLD_GLOBAL);
   if (loaded == nullptr) {

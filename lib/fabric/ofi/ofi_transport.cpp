@@ -10,6 +10,9 @@ using ofi::post;
 
 constexpr std::size_t usual_receive_buffers = 32;
 
+/// The buffers of these are posted again only at the next poll.
+constexpr std::size_t completions_per_poll = 32;
+
 /// A link may always be this far ahead of its peer, which is more than the parts of two messages.
 constexpr std::size_t least_unconfirmed = 32;
 /// Buffers that a peer's receipts may take.
@@ -52,12 +55,17 @@ std::size_t ofi_transport::receive_buffers() const noexcept {
 // A frame that meets RNR has its place in the sequence, and cannot be taken back at a deadline. So
 // with a deadline each sender keeps to its share of the receiver's buffers, and waits before that.
 std::uint32_t ofi_transport::most_unconfirmed() const noexcept {
-  if (!port_.chosen().is_efa() || !port_.policy().deadline) {
+  const provider& chosen = port_.chosen();
+  // Over TCP, the kernel keeps what the receiver has no buffer for.
+  if (!port_.policy().deadline || (!chosen.traits->hardware && chosen.traits->name != "shm")) {
     return 0;
   }
-  const bool direct = port_.chosen().traits->rnr == rnr_style::sender_resends;
-  const std::size_t buffers = direct ? receive_buffers() : port_.info().rx_attr->size;
-  const std::size_t share = buffers / std::max(host_.owner.size() - 1, 1U);
+  const bool direct = chosen.traits->rnr == rnr_style::sender_resends;
+  const std::size_t buffers = direct            ? receive_buffers()
+                              : chosen.is_efa() ? port_.info().rx_attr->size
+                                                : 0;
+  const std::size_t share =
+      (buffers - std::min(buffers, completions_per_poll)) / std::max(host_.owner.size() - 1, 1U);
   return static_cast<std::uint32_t>(std::max(share, least_unconfirmed + receipt_allowance) -
                                     receipt_allowance);
 }
@@ -120,7 +128,7 @@ bool ofi_transport::poll() noexcept {
   // Reposting waits until now, so that it does not delay the answer to the last frame.
   post_receives();
   registrations_.sweep();
-  std::array<fi_cq_msg_entry, 32> entries;
+  std::array<fi_cq_msg_entry, completions_per_poll> entries;
   const ssize_t count = fi_cq_read(port_.completions(), entries.data(), entries.size());
   for (ssize_t i = 0; i < count; ++i) {
     const fi_cq_msg_entry& entry = entries[static_cast<std::size_t>(i)];
@@ -163,6 +171,10 @@ void ofi_transport::complete(void* context, std::size_t length, int status) noex
   }
   post& done = *static_cast<post*>(context);
   if (done.what == post::kind::receive) {
+    // It may have been a frame whose sender saw success. Only a stranger sends too much.
+    if (status != 0 && status != FI_ECANCELED && status != FI_ETRUNC && port_.chosen().is_efa()) {
+      break_all_links(ofi::describe_status(status));
+    }
     on_received(done, length);
   } else if (done.owner != nullptr) {
     done.owner->on_completed(done, status);

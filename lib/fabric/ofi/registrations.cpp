@@ -25,10 +25,15 @@ registrations::registered registrations::find_or_register(bytes part, std::uint6
   const purpose key{buffer->id, access, writer};
   auto found = kept_.find(key);
   if (found == kept_.end()) {
-    registered made{buffer->memory, port_.register_memory(buffer->memory, access)};
-    found = kept_.emplace(key, std::move(made)).first;
+    found = kept_.emplace(key, registered{buffer->memory, nullptr}).first;
+    try {
+      found->second.memory = port_.register_memory(buffer->memory, access);
+    } catch (const error&) {
+      found->second.memory = nullptr;  // The whole is too large, but its parts may not be.
+    }
   }
-  return found->second;
+  return found->second.memory ? found->second
+                              : registered{part, port_.register_memory(part, access)};
 }
 
 void registrations::revoke(peer_id writer) noexcept {

@@ -169,8 +169,11 @@ ssize_t endpoint::send(const fi_msg& message) {
     return status;
   }
   if (++sends_ == owner_.settings.fault_after) {
-    raise_fault();
+    raise_fault(2);
     return 0;
+  }
+  if (sends_ == owner_.settings.stale_key_after) {
+    raise_fault(4111);
   }
   next.sequence = addresses_->peers[next.to]->next_sequence++;
   if (!advance(next)) {
@@ -179,13 +182,13 @@ ssize_t endpoint::send(const fi_msg& message) {
   return 0;
 }
 
-void endpoint::raise_fault() {
+void endpoint::raise_fault(int code) {
   if (events_ == nullptr) {
     violation("a fault occurred, and no event queue is bound");
   }
   fi_eq_err_entry fault{};
   fault.err = FI_EIO;
-  fault.prov_errno = 2;
+  fault.prov_errno = code;
   events_->faults.push_back(fault);
 }
 

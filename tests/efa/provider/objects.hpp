@@ -50,6 +50,7 @@ struct knobs {
   std::size_t rnr_percent;
   std::size_t seed;
   std::size_t fault_after;
+  std::size_t stale_key_after;
   std::size_t largest_registration;
   bool fixed_retry;
   bool mr_endpoint;
@@ -180,7 +181,7 @@ class endpoint : public fid_ep {
   void take_packets();
   void deliver(std::span<const std::byte> message);
   void report(const operation& over, fi_cq_err_entry entry);
-  void raise_fault();
+  void raise_fault(int code);
   bool chance(std::size_t percent) { return random_() % 100 < percent; }
 
   domain& owner_;

@@ -385,6 +385,7 @@ knobs::knobs()
       rnr_percent(number_in("COFAB_SIM_EFA_RNR_PERCENT", 0)),
       seed(number_in("COFAB_SIM_EFA_SEED", 1)),
       fault_after(number_in("COFAB_SIM_EFA_FAULT_AFTER", 0)),
+      stale_key_after(number_in("COFAB_SIM_EFA_STALE_KEY_AFTER", 0)),
       largest_registration(number_in("COFAB_SIM_EFA_LARGEST_REGISTRATION", SIZE_MAX)),
       fixed_retry(number_in("COFAB_SIM_EFA_FIXED_RETRY", 0) != 0),
       mr_endpoint(number_in("COFAB_SIM_EFA_MR_ENDPOINT", 0) != 0) {}

@@ -44,7 +44,7 @@ class collectives : public detail::comm_handle {
     return gather_bytes(root, input_of<In>(in), detail::output_bytes(out), {}, type_of<In>, where);
   }
 
-  /// Only the root needs `counts`.
+  /// Every rank calls this form. `counts` may be empty except on the root.
   template <input_data In, output_data Out>
   task<> gather(int root, In&& in, Out&& out, count_list counts,
                 location where = location::current()) const {
@@ -72,7 +72,7 @@ class collectives : public detail::comm_handle {
                          where);
   }
 
-  /// Only the root needs `counts`.
+  /// Every rank calls this form. `counts` may be empty except on the root.
   template <input_data In, output_data Out>
   task<> scatter(int root, In&& in, count_list counts, Out&& out,
                  location where = location::current()) const {

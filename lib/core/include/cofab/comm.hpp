@@ -64,7 +64,7 @@ class comm : public collectives {
     return {*state_, quick_, to, label, std::forward<T>(data), where};
   }
 
-  /// Completes when every `bsend` that has completed on this communicator is on its way, so that
+  /// Completes when every `bsend` that has started on this communicator is on its way, so that
   /// its receiver needs nothing more from this process. A large one waits for its receive.
   ///
   /// If a rank was lost before its messages left, it waits for the others and then fails, once for
@@ -109,7 +109,7 @@ class comm : public collectives {
   }
 
   /// Like `recv`, but yields an empty optional instead of waiting for a message to be sent. If it
-  /// matches a large or synchronous one, it does wait for the data.
+  /// matches one that is large, synchronous or sent without credit, it does wait for the data.
   ///
   /// Before it gives up it transmits and polls, and then it lets other tasks run, so it can be
   /// called in a loop. In the midst of `bsend` calls it leaves all that to the end of the turn.

@@ -37,22 +37,21 @@ class [[nodiscard("a transfer does nothing until it is awaited")]] transfer_op :
   explicit transfer_op(const std::shared_ptr<transfer_plan>& plan) noexcept
       : Op(operation_for(*plan)), plan_(plan) {}
   transfer_op(transfer_op&&) noexcept = default;
-  ~transfer_op() { land(); }
 
   bool start(waiter& notified, worker& here) noexcept {
-    if (this->start_as == message_op::readiness::ready) {
-      if (plan_->in_flight.exchange(true, std::memory_order_acquire)) [[unlikely]] {
-        this->refuse("this persistent handle is in flight already");
-        return true;
-      }
-      flying_ = &plan_->in_flight;
+    if (this->start_as != message_op::readiness::ready) [[unlikely]] {
+      return Op::start(notified, here);
     }
-    return Op::start(notified, here);
-  }
-
-  result_of<Op> take() {
-    land();
-    return Op::take();
+    if (plan_->in_flight.exchange(true, std::memory_order_acquire)) [[unlikely]] {
+      this->refuse("this persistent handle is in flight already");
+      return true;
+    }
+    landing_ = {{&land, notified.batching}, plan_.get(), &notified};
+    if (!Op::start(landing_, here)) {
+      return false;
+    }
+    plan_->in_flight.store(false, std::memory_order_release);
+    return true;
   }
 
  private:
@@ -67,15 +66,19 @@ class [[nodiscard("a transfer does nothing until it is awaited")]] transfer_op :
     }
   }
 
-  void land() noexcept {
-    if (flying_ != nullptr) {
-      std::exchange(flying_, nullptr)->store(false, std::memory_order_release);
-    }
+  struct landing : waiter {
+    transfer_plan* plan;
+    waiter* awaiter;
+  };
+
+  static void land(waiter& base, worker& here, const operation_base* failure) noexcept {
+    const auto& self = static_cast<landing&>(base);
+    self.plan->in_flight.store(false, std::memory_order_release);
+    self.awaiter->notify(here, failure);
   }
 
   std::shared_ptr<transfer_plan> plan_;
-  /// The handle's flag, while this has set it.
-  std::atomic<bool>* flying_ = nullptr;
+  landing landing_{};
 };
 
 }  // namespace detail
@@ -83,7 +86,7 @@ class [[nodiscard("a transfer does nothing until it is awaited")]] transfer_op :
 /// A send or receive that can be awaited again and again. Each await does one transfer, at the
 /// address first given, and behaves as the plain operation does. Copies refer to the same handle.
 ///
-/// It is in flight from the start of an await until that has given its result. Awaiting it
+/// It is in flight from the start of an await until its transfer has ended. Awaiting it
 /// meanwhile gives `invalid_argument`, and the transfer under way goes on.
 template <class Op>
 class [[nodiscard]] persistent {
