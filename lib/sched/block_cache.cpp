@@ -9,7 +9,7 @@
 namespace cofab::detail {
 namespace {
 
-constexpr std::ptrdiff_t lines_per_thread = (4 << 20) / block_alignment;
+constexpr std::ptrdiff_t lines_per_thread = (2 << 20) / block_alignment;
 constexpr std::align_val_t alignment{block_alignment};
 
 struct free_node {
