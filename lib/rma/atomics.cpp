@@ -44,6 +44,7 @@ bool combine(T* target, fabric::bytes operands, Op op, bool contended) noexcept 
         combine_atomically(target[i], operand(i), op);
       }
     } else {
+#pragma GCC unroll 4
       for (std::size_t i = 0; i < count; ++i) {
         target[i] = op(target[i], operand(i));
       }

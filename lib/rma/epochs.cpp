@@ -152,6 +152,7 @@ void window_state::access(epoch_state& epoch, access_op& op) noexcept {
     return;
   }
   const bool awaits_post = epoch.what == kind::access;
+  last_target_ = way;
   way->submit(op, awaits_post, epoch.what == kind::lock && epoch.locking == lock_mode::exclusive);
   offer_shortcut(epoch, *way);
 }

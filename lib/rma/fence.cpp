@@ -74,6 +74,8 @@ void window_state::after_meeting(epoch_state& epoch, bool stays_open) noexcept {
     end_epoch(epoch);
   } else if (epoch.orphaned) {
     abort(epoch);
+  } else if (last_target_ != nullptr) {
+    offer_shortcut(epoch, *last_target_);
   }
 }
 

@@ -156,6 +156,9 @@ class window_state {
   list<window_op> waiting_;
   std::uint64_t last_ticket_ = 0;
 
+  /// A guess at where the next fence epoch will go first.
+  const route* last_target_ = nullptr;
+
   list<epoch_state> epochs_;
   /// How many of each kind are open.
   std::array<std::size_t, 5> open_{};
