@@ -25,8 +25,11 @@ template <class Op>
 struct operation_awaiter {
   // Inline, so that an operation that finishes at once is not written out and read back first.
   [[gnu::always_inline]] bool await_ready() noexcept {
-    refused = line.cancelled();
-    return refused || line.await(op);
+    // The compiler knows both, but forgets them at the atomic load.
+    auto& awaited = op;
+    strand& own_line = line;
+    refused = own_line.cancelled();
+    return refused || own_line.await(awaited);
   }
 
   void await_suspend(std::coroutine_handle<>) noexcept {}

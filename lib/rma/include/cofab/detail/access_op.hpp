@@ -73,7 +73,7 @@ struct access_op : window_op {
 
   /// The elements in the target's memory, if they can be reached at once.
   template <class T>
-  T* reach(const worker& here) const noexcept {
+  [[gnu::always_inline]] T* reach(const worker& here) const noexcept {
     const shortcut* const way = find_shortcut(here);
     const std::size_t count = buffer_size / sizeof(T);
     if (way == nullptr || count - 1 >= way->count || offset > way->count - count) {

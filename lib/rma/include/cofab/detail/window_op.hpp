@@ -129,7 +129,8 @@ struct window_op : message_op {
 
   [[noreturn]] void throw_window_failure();
 
-  [[nodiscard]] const shortcut* find_shortcut(const worker& here) const noexcept {
+  [[nodiscard, gnu::always_inline]] const shortcut* find_shortcut(
+      const worker& here) const noexcept {
     if (home != &here.owner() || start_as != readiness::ready) [[unlikely]] {
       return nullptr;
     }
