@@ -12,8 +12,8 @@ std::string describe(const window_op& op) {
   constexpr std::array fetches{"fetch_add", "exchange", "compare_swap"};
   const char* name = names[static_cast<std::size_t>(op.action)];
   if (op.action == window_op::verb::fetch) {
-    name = fetches[static_cast<const access_op&>(op).code];
-  } else if (op.action == window_op::verb::put && static_cast<const access_op&>(op).needs_post) {
+    name = fetches[op.code];
+  } else if (op.action == window_op::verb::put && op.needs_post) {
     name = "put_notify";
   }
   return op.mode == addressing::rank ? fmt::format("{} on rank {}", name, op.rank) : name;

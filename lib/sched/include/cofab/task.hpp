@@ -28,8 +28,11 @@ struct operation_awaiter {
     // The compiler knows both, but forgets them at the atomic load.
     auto& awaited = op;
     strand& own_line = line;
-    refused = own_line.cancelled();
-    return refused || own_line.await(awaited);
+    if (own_line.cancelled()) [[unlikely]] {
+      refused = true;
+      return true;
+    }
+    return own_line.await(awaited);
   }
 
   void await_suspend(std::coroutine_handle<>) noexcept {}

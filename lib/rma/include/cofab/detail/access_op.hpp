@@ -91,10 +91,6 @@ struct access_op : window_op {
     }
   }
 
-  /// A `reduction_code` or a `fetch_kind`.
-  std::uint8_t code = 0;
-  /// It may not wait at the target for the post, because a notification follows.
-  bool needs_post = false;
   /// Null if the data is in `value`.
   std::byte* buffer_start;
   std::size_t buffer_size;

@@ -147,6 +147,11 @@ struct window_op : message_op {
   verb action;
   /// Whether it has been given to the engine.
   bool entered = false;
+  // These two are for an `access_op`. Here, one store sets all four.
+  /// A `reduction_code` or a `fetch_kind`.
+  std::uint8_t code = 0;
+  /// It may not wait at the target for the post, because a notification follows.
+  bool needs_post = false;
   const shortcut_table* shortcuts;
   epoch_id epoch;
 };
