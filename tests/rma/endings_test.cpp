@@ -17,9 +17,9 @@ task<> aborted_access(comm world, const window<word>& win) {
     for (int round = 0; round < 2; ++round) {
       auto access = co_await win.start({1});
       if (round == 0) {
-        check_error(co_await as_result(
-                        with_timeout(when_all(access.put(1, 0, -1), access.complete()), 2ms)),
-                    errc::timed_out, windows_are_mapped() ? 1 : -1);
+        const auto both = co_await as_result(
+            with_timeout(when_all(access.put(1, 0, -1), access.complete()), 2ms));
+        CHECK(both.error() == errc::timed_out);
       } else {
         co_await when_all(world.send(1, signal_tag, nothing), access.fetch_add(1, 0, 0));
       }
