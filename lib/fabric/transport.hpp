@@ -16,6 +16,13 @@ class transport_link : public link {
 
   [[nodiscard]] std::uint32_t frames_received() const noexcept { return received_; }
 
+  /// After `wind_down`: the peer has had this many frames, whatever the provider has reported.
+  void count_as_left(std::uint32_t count) noexcept {
+    if (count - left_ <= sent_ - left_) {
+      left_ = count;
+    }
+  }
+
   /// Starts the link. `link_events::on_up` follows, now or from a later poll.
   virtual void activate() noexcept = 0;
 

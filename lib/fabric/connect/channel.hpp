@@ -17,6 +17,8 @@ struct note {
   /// With `goodbye`: the sender's final frame count, if some frames may still be on their way.
   std::uint32_t has_count = 0;
   std::uint32_t frame_count = 0;
+  /// With `goodbye` on a link: how far its sender had received.
+  std::uint32_t frames_received = 0;
   /// With `memory`, which comes with a descriptor: what it is for.
   std::uint32_t label = 0;
 };

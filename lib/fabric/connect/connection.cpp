@@ -157,6 +157,7 @@ void connection::try_to_close() {
   if (more_to_come || !link_->wind_down(has_everything())) {
     timer_ = context_.events.after(200us, [this] { read_notes(); });
   } else if (has_everything()) {
+    link_->count_as_left(goodbye_->frames_received);
     go_down({errc::peer_closed, "has left the job"});
   } else if (given_up_) {
     go_down({errc::peer_failed, "gave up on this rank, which was not ready to receive"});
@@ -182,8 +183,8 @@ void connection::go_down(failure why) {
 
 void connection::say_goodbye() noexcept {
   if (link_) {
-    channel_->send(bytes_of(
-        note{note::kind::goodbye, link_->safe_to_close() ? 0U : 1U, link_->frames_sent()}));
+    channel_->send(bytes_of(note{note::kind::goodbye, link_->safe_to_close() ? 0U : 1U,
+                                 link_->frames_sent(), link_->frames_received()}));
     return;
   }
   if (incoming_) {
