@@ -53,6 +53,16 @@ class blame {
     return std::nullopt;
   }
 
+  [[nodiscard]] std::vector<failure> failures() const {
+    std::vector<failure> all;
+    for (const auto& [rank, wait_status] : ends_) {
+      if (wait_status != 0) {
+        all.push_back({rank, wait_status});
+      }
+    }
+    return all;
+  }
+
  private:
   static constexpr std::chrono::seconds wait_for_suspects{1};
 

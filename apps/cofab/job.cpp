@@ -43,6 +43,10 @@ unique_fd watch_signals(sigset_t signals) {
   return unique_fd(checked(::signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK), "signalfd"));
 }
 
+std::string describe(const blame::failure& failed) {
+  return fmt::format("cofab: rank {} {}\n", failed.rank, describe_end(failed.wait_status));
+}
+
 class job {
  public:
   job(const run_options& options, const sigset_t& signals, pid_t launcher)
@@ -71,13 +75,19 @@ class job {
 
   void wait_for_processes() {
     while (has_children_ && !abandoned() && clock::now() < kill_at_) {
-      handle_events(std::min({kill_at_, ask_leftovers_at_, judging_ ? blame_.deadline() : never}));
+      handle_events(std::min(
+          {kill_at_, ask_leftovers_at_, judging_ && !culprit_ ? blame_.deadline() : never}));
       judge(clock::now());
       if (clock::now() >= ask_leftovers_at_) {
         ask_leftovers_to_end();
       }
     }
     judge(never);
+    if (options_.keep_going && culprit_) {
+      for (const blame::failure& each : blame_.failures()) {
+        report_ += each.rank != culprit_->rank ? describe(each) : "";
+      }
+    }
     if (has_children_) {
       kill_everything();
     }
@@ -195,11 +205,12 @@ class job {
     if (!judging_) {
       return;
     }
-    culprit_ = blame_.culprit(now);
-    if (culprit_) {
-      report_ +=
-          fmt::format("cofab: rank {} {}\n", culprit_->rank, describe_end(culprit_->wait_status));
-    } else if (blame_.any_failure() || output_.error() == 0) {
+    if (!culprit_ && (culprit_ = blame_.culprit(now))) {
+      report_ += describe(*culprit_);
+    }
+    const bool has_failed = culprit_ && !options_.keep_going;
+    const bool undecided = !culprit_ && blame_.any_failure();
+    if (!has_failed && (undecided || output_.error() == 0)) {
       return;
     }
     judging_ = false;

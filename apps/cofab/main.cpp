@@ -65,6 +65,8 @@ CLI::App* add_run_command(CLI::App& app, run_options& options) {
                       std::chrono::duration<double>(options.grace).count()))
       ->type_name("SECONDS");
   command->add_flag("--label", options.label, "Start each line of output with its rank");
+  command->add_flag("--keep-going", options.keep_going,
+                    "Let the other ranks finish when one fails");
   return command;
 }
 

@@ -12,6 +12,7 @@ struct run_options {
   int ranks = 1;
   bool bind = true;
   bool label = false;
+  bool keep_going = false;
   std::chrono::milliseconds grace{3000};
   std::vector<std::string> program;  ///< Its name, then its arguments.
 };

@@ -5,6 +5,7 @@ cofab_layer(core
   engine/engine.cpp
   engine/failures.cpp
   engine/leaving.cpp
+  engine/peers.cpp
   engine/pressure.cpp
   engine/probing.cpp
   engine/receiving.cpp
@@ -16,6 +17,9 @@ cofab_layer(core
   matching/unexpected_messages.cpp
   message_op.cpp
   runtime.cpp
+  runtime_parts.cpp
   settings.cpp)
 target_link_libraries(cofab_core PUBLIC cofab_sched cofab_fabric)
 add_subdirectory(collectives)
+add_subdirectory(inspect)
+add_subdirectory(services)

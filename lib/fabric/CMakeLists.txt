@@ -1,6 +1,4 @@
 cofab_layer(fabric
-  bootstrap/directory.cpp
-  bootstrap/directory_server.cpp
   buffer_registry.cpp
   connect/channel.cpp
   connect/connection.cpp
@@ -24,3 +22,4 @@ cofab_layer(fabric
   shm/shm_link.cpp
   shm/shm_transport.cpp)
 target_link_libraries(cofab_fabric PUBLIC cofab_sched PRIVATE PkgConfig::cofab_libsodium ${CMAKE_DL_LIBS})
+add_subdirectory(bootstrap)

@@ -20,10 +20,10 @@ using namespace std::chrono_literals;
 /// A job of real processes.
 class process_network final : public network {
  public:
-  explicit process_network(const network_settings& settings)
+  process_network(const network_settings& settings, const directory_maker& make)
       : settings_(settings),
         policy_(policy_without_nic("shared memory", settings.rnr)),
-        directory_(find_directory(reactor_)) {
+        directory_(make(reactor_, settings_)) {
     // Now, before any worker thread could be reading the environment.
     efa::prepare_environment(settings_);
   }
@@ -75,7 +75,9 @@ class process_network final : public network {
     connection_to(peer).abort(std::move(why));
   }
 
-  [[nodiscard]] bool shares_memory() const noexcept override { return settings_.shared_memory; }
+  [[nodiscard]] std::uint64_t memory_domain() const noexcept override {
+    return settings_.shared_memory ? 1 : 0;
+  }
 
   std::unique_ptr<exposure> expose(std::span<std::byte> buffer) override {
     return ofi_ ? ofi_->expose(buffer) : nullptr;
@@ -224,8 +226,8 @@ class process_network final : public network {
 
 }  // namespace
 
-std::unique_ptr<network> join_job(const network_settings& settings) {
-  return std::make_unique<process_network>(settings);
+std::unique_ptr<network> join_job(const network_settings& settings, const directory_maker& make) {
+  return std::make_unique<process_network>(settings, make);
 }
 
 }  // namespace cofab::fabric

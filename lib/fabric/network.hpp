@@ -6,6 +6,7 @@
 #include <cofab/rnr.hpp>
 
 #include <chrono>
+#include <functional>
 #include <memory>
 #include <string>
 
@@ -50,8 +51,8 @@ class network {
   /// Gives up on a peer that broke the protocol. `on_down` follows.
   virtual void drop(peer_id peer, failure why) noexcept = 0;
 
-  /// Whether links to the ranks on this host that say the same can `share`.
-  [[nodiscard]] virtual bool shares_memory() const noexcept = 0;
+  /// Links between processes that give the same number, other than 0, can `share`.
+  [[nodiscard]] virtual std::uint64_t memory_domain() const noexcept = 0;
 
   /// Opens `buffer` to `link::access` by any peer. Null if no transport can do that.
   virtual std::unique_ptr<exposure> expose(std::span<std::byte> buffer) = 0;
@@ -69,7 +70,14 @@ class network {
   virtual void wake() noexcept = 0;
 };
 
-/// Joins the job that started this process, or makes a job of one.
-std::unique_ptr<network> join_job(const network_settings& settings);
+class directory;
+class reactor;
+
+/// Gives null for a job of one.
+using directory_maker =
+    std::function<std::unique_ptr<directory>(reactor&, const network_settings&)>;
+
+/// Joins the job that the directory describes.
+std::unique_ptr<network> join_job(const network_settings& settings, const directory_maker& make);
 
 }  // namespace cofab::fabric

@@ -11,7 +11,7 @@ namespace cofab::fabric {
 
 /// Covers all that crosses between processes: the directory, the handshake, shared memory, frames
 /// and the records in them. Raise it with any change to one of them.
-inline constexpr std::uint32_t protocol_version = 3;
+inline constexpr std::uint32_t protocol_version = 4;
 
 static_assert(std::endian::native == std::endian::little, "the wire format is little-endian");
 

@@ -65,7 +65,7 @@ class window_maker : public meeting_only {
     cards[call_.rank()] = ours_;
     const writable_bytes all = std::as_writable_bytes(std::span(cards));
     co_await pass_round_the_ring(call_, all, partition::even(sizeof ours_, all.size()));
-    const bool any_shared = std::ranges::any_of(cards, &window_card::shared);
+    const bool any_shared = std::ranges::any_of(cards, &window_card::domain);
     introduce(std::move(cards));
     if (any_shared) {
       co_await pass_memory_round();
@@ -96,7 +96,7 @@ class window_maker : public meeting_only {
     }
     const std::size_t size = count * element.size;
     const bool shareable = call_.size() > 1 && inside([](window_service& service) {
-                             return service.network().shares_memory();
+                             return service.network().memory_domain() != 0;
                            });
     view_->memory = attached
                         ? std::make_shared<window_memory>(call_.size(), std::span(*attached, size))

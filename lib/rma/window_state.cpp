@@ -13,7 +13,7 @@ window_state::window_state(window_service& service, std::shared_ptr<window_memor
   }
   card_.region = exposed_ ? exposed_->region : fabric::remote_region{};
   card_.exposed = exposed_ != nullptr;
-  card_.shared = memory_->shared();
+  card_.domain = memory_->shared() ? service.network().memory_domain() : 0;
 }
 
 void window_state::introduce(std::shared_ptr<comm_state> channel, std::vector<window_card> cards) {
@@ -35,7 +35,7 @@ route& window_state::add_route(int rank) {
 }
 
 bool window_state::shares_with(int rank) const noexcept {
-  return rank != this->rank() && card_.shared != 0 && card_at(rank).shared != 0;
+  return rank != this->rank() && card_.domain != 0 && card_at(rank).domain == card_.domain;
 }
 
 bool window_state::share(int rank, const fabric::unique_fd& memory) {

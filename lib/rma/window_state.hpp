@@ -14,9 +14,10 @@ struct window_card {
   window_element element{};
   fabric::remote_region region{};
   std::uint32_t context = 0;
-  /// Whether `region` is valid, and whether ranks on its host can map the memory.
-  std::uint16_t exposed = 0;
-  std::uint16_t shared = 0;
+  /// Whether `region` is valid.
+  std::uint32_t exposed = 0;
+  /// Unless it is 0, the ranks with this `memory_domain` can map the memory.
+  std::uint64_t domain = 0;
 };
 
 /// A window inside the engine: its epochs, and a route to each member that it has dealt with.

@@ -26,30 +26,6 @@ engine::engine(fabric::network& network)
   network_.attach(*this);
 }
 
-peer& engine::peer_at(peer_id id) {
-  if (!peers_[id]) {
-    peers_[id] = std::make_unique<peer>(id, open_runs_[id], window_);
-  }
-  return *peers_[id];
-}
-
-peer& engine::contact(peer_id id) noexcept {
-  if (!peers_[id]) {
-    if (peer& added = peer_at(id); leaving_) {
-      added.gone = {errc::peer_closed, "was not reached before this rank left"};
-    } else {
-      network_.connect(id);
-    }
-  }
-  return *peers_[id];
-}
-
-void engine::on_up(peer_id id, fabric::link& opened) noexcept {
-  peer& other = peer_at(id);
-  other.out.open(opened);
-  serve_soon(other);
-}
-
 void engine::on_accessed(void* token) noexcept { extension_->on_accessed(token); }
 
 void engine::on_shared(peer_id id, std::uint32_t label, const fabric::unique_fd& memory) noexcept {

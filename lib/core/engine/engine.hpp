@@ -90,6 +90,7 @@ class engine final : public driver, fabric::link_events {
 
  private:
   friend extension;
+  friend class service_desk;
 
   using phase = message_op::phase;
   using copy_role = fabric::shared_copier::role;
@@ -146,18 +147,15 @@ class engine final : public driver, fabric::link_events {
     bool inside_ = true;
   };
 
-  // engine.cpp: workers and peers, and driving them.
+  // engine.cpp: workers, and driving the peers.
   bool start_among_workers(message_op& op, worker& here, bool hurried = false) noexcept;
   bool poll_among_workers(worker& here, bool waiting) noexcept;
   bool poll_inside(bool waiting) noexcept;
   void catch_up() noexcept;
   bool begin_any(message_op& op) noexcept;
   void step_out() noexcept;
-  peer& contact(peer_id id) noexcept;
-  peer& peer_at(peer_id id);
   bool follow_up() noexcept;
   bool serve_peers() noexcept;
-  void on_up(peer_id id, fabric::link& opened) noexcept override;
   void on_accessed(void* token) noexcept override;
   void on_shared(peer_id id, std::uint32_t label,
                  const fabric::unique_fd& memory) noexcept override;
@@ -173,6 +171,11 @@ class engine final : public driver, fabric::link_events {
     op.finish();
     op.parent->notify(*here_, op.error == errc{} ? nullptr : &op);
   }
+
+  // peers.cpp
+  peer& contact(peer_id id) noexcept;
+  peer& peer_at(peer_id id);
+  void on_up(peer_id id, fabric::link& opened) noexcept override;
 
   // sending.cpp
   bool begin(send_state& op, worker& here) noexcept;

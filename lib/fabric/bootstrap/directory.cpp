@@ -143,7 +143,7 @@ class launcher_directory final : public directory {
 
 }  // namespace
 
-std::unique_ptr<directory> find_directory(reactor& events) {
+std::unique_ptr<directory> find_directory(reactor& events, const network_settings&) {
   if (const auto address = environment::text(address_variable)) {
     return std::make_unique<launcher_directory>(events, *address);
   }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "fabric/link.hpp"
+#include "fabric/network.hpp"
 #include "fabric/reactor.hpp"
 #include "fabric/secret.hpp"
 
@@ -35,6 +35,6 @@ class directory {
 };
 
 /// The directory of the launcher that started this process, or null if it was started bare.
-std::unique_ptr<directory> find_directory(reactor& events);
+std::unique_ptr<directory> find_directory(reactor& events, const network_settings& settings);
 
 }  // namespace cofab::fabric

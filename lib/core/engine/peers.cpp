@@ -1,0 +1,31 @@
+// The table of peers.
+
+#include "core/engine/engine.hpp"
+
+namespace cofab::detail {
+
+peer& engine::peer_at(peer_id id) {
+  if (!peers_[id]) {
+    peers_[id] = std::make_unique<peer>(id, open_runs_[id], window_);
+  }
+  return *peers_[id];
+}
+
+peer& engine::contact(peer_id id) noexcept {
+  if (!peers_[id]) {
+    if (peer& added = peer_at(id); leaving_) {
+      added.gone = {errc::peer_closed, "was not reached before this rank left"};
+    } else {
+      network_.connect(id);
+    }
+  }
+  return *peers_[id];
+}
+
+void engine::on_up(peer_id id, fabric::link& opened) noexcept {
+  peer& other = peer_at(id);
+  other.out.open(opened);
+  serve_soon(other);
+}
+
+}  // namespace cofab::detail
