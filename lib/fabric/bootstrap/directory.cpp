@@ -45,6 +45,7 @@ class launcher_directory final : public directory {
   [[nodiscard]] peer_id rank() const noexcept override { return static_cast<peer_id>(rank_); }
   [[nodiscard]] peer_id size() const noexcept override { return static_cast<peer_id>(size_); }
   [[nodiscard]] const secret& job_secret() const noexcept override { return secret_; }
+  [[nodiscard]] bool spans_hosts() const noexcept override { return false; }
 
   void publish(const std::string& address, std::function<void(peer_id, entry)> on_entry) override {
     packet request = make(kind::join, rank());

@@ -22,6 +22,8 @@ class directory {
   [[nodiscard]] virtual peer_id rank() const noexcept = 0;
   [[nodiscard]] virtual peer_id size() const noexcept = 0;
   [[nodiscard]] virtual const secret& job_secret() const noexcept = 0;
+  /// False only if every rank is known to be on this host, so that no port need be opened.
+  [[nodiscard]] virtual bool spans_hosts() const noexcept = 0;
 
   /// Publishes where this rank listens. `on_entry` then gets the answers to `look_up`.
   virtual void publish(const std::string& address,
