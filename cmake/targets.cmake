@@ -10,14 +10,16 @@ elseif(CMAKE_CXX_COMPILER_ID STREQUAL Clang)
   target_compile_options(cofab_warnings INTERFACE -Wno-c2y-extensions)
 endif()
 
-# The private headers, as "sched/...", "fabric/..." and "core/...". libfabric is loaded at run
-# time, so only its headers are needed.
+# The private headers, as "sched/...", "fabric/..." and "core/...". libfabric and PMIx are loaded
+# at run time, so only their headers are needed.
 pkg_check_modules(cofab_libfabric REQUIRED libfabric>=1.17)
+pkg_check_modules(cofab_pmix REQUIRED pmix)
+find_package(nlohmann_json REQUIRED)
 add_library(cofab_internal INTERFACE)
 target_include_directories(cofab_internal INTERFACE ${PROJECT_SOURCE_DIR}/lib)
 target_include_directories(cofab_internal SYSTEM INTERFACE
-  ${cofab_libfabric_INCLUDE_DIRS} ${cofab_liburing_INCLUDE_DIRS})
-target_link_libraries(cofab_internal INTERFACE fmt::fmt)
+  ${cofab_libfabric_INCLUDE_DIRS} ${cofab_liburing_INCLUDE_DIRS} ${cofab_pmix_INCLUDE_DIRS})
+target_link_libraries(cofab_internal INTERFACE fmt::fmt nlohmann_json::nlohmann_json)
 
 function(cofab_public_headers target scope)
   target_include_directories(${target} ${scope}

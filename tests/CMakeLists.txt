@@ -3,6 +3,7 @@ find_package(rapidcheck REQUIRED)
 
 set(COFAB_TEST_LIBFABRIC2 "" CACHE PATH "A folder that holds libfabric 2.x, to test on that too")
 set(COFAB_TEST_ASIO "" CACHE PATH "A folder that holds a newer asio.hpp, to test with that too")
+set(COFAB_TEST_OPENMPI5 "" CACHE PATH "The prefix of Open MPI 5, to start jobs with that too")
 set(COFAB_TEST_ONLY "" CACHE STRING "A regular expression: only the suites that match are built")
 set(COFAB_TEST_WORKERS "1;4" CACHE STRING "The values of COFAB_WORKERS with which each suite runs")
 
