@@ -46,6 +46,7 @@ class launcher_directory final : public directory {
   [[nodiscard]] peer_id size() const noexcept override { return static_cast<peer_id>(size_); }
   [[nodiscard]] const secret& job_secret() const noexcept override { return secret_; }
   [[nodiscard]] bool spans_hosts() const noexcept override { return false; }
+  [[nodiscard]] bool tracks_departures() const noexcept override { return true; }
 
   void publish(const std::string& address, std::function<void(peer_id, entry)> on_entry) override {
     packet request = make(kind::join, rank());

@@ -14,6 +14,8 @@ namespace cofab::fabric {
 /// How ranks find each other. Each kind of launcher has its own.
 class directory {
  public:
+  static constexpr std::size_t longest_address = 1024;
+
   /// Where a rank listens, or why it no longer does.
   using entry = std::variant<std::string, failure>;
 
@@ -21,9 +23,17 @@ class directory {
 
   [[nodiscard]] virtual peer_id rank() const noexcept = 0;
   [[nodiscard]] virtual peer_id size() const noexcept = 0;
+  /// What those who call this rank must hold.
   [[nodiscard]] virtual const secret& job_secret() const noexcept = 0;
+  /// The `job_secret` of a peer whose address `look_up` has given. It lives as long as this does.
+  [[nodiscard]] virtual const secret& secret_of(peer_id) const noexcept { return job_secret(); }
+
   /// False only if every rank is known to be on this host, so that no port need be opened.
   [[nodiscard]] virtual bool spans_hosts() const noexcept = 0;
+
+  /// If false, `look_up` goes on giving the address of a rank that is gone, and a refused call is
+  /// the only sign of that.
+  [[nodiscard]] virtual bool tracks_departures() const noexcept { return false; }
 
   /// Publishes where this rank listens. `on_entry` then gets the answers to `look_up`.
   virtual void publish(const std::string& address,
