@@ -2,6 +2,7 @@ cofab_layer(core
   comm.cpp
   comm_state.cpp
   engine/buffering.cpp
+  engine/deaths.cpp
   engine/engine.cpp
   engine/failures.cpp
   engine/leaving.cpp

@@ -1,3 +1,5 @@
+#include "core/engine/engine.hpp"
+
 #include <cofab/detail/comm_state.hpp>
 
 #include <algorithm>
@@ -25,6 +27,8 @@ std::shared_ptr<comm_state> comm_state::derive(int own_rank, std::vector<member>
     }
   }
   std::ranges::sort(made->displaced, {}, peer_of_rank(*made));
+  worker& here = *current_worker();
+  engine::of(here).enrol(made, here);
   return made;
 }
 

@@ -12,6 +12,9 @@ std::string describe(const message_op& op) {
                              "connect to", "ready for", "flush to",  "access to",
                              "recv from",  "recv from", "recv from", "probe from"};
   static_assert(verbs.size() == static_cast<std::size_t>(message_op::kind::probe) + 1);
+  if (op.lookup == message_op::manner::watching) {
+    return "next_failure";
+  }
   const bool attempt = op.lookup >= message_op::manner::trying;
   const bool tagged = op.what <= message_op::kind::bsend || op.what >= message_op::kind::recv;
   const bool any_rank = op.mode == addressing::any_source && op.rank < 0;

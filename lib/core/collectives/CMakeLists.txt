@@ -6,4 +6,5 @@ target_sources(cofab_core PRIVATE
   partition.cpp
   reductions.cpp
   routing.cpp
+  shrink.cpp
   signature.cpp)

@@ -30,11 +30,16 @@ class collective {
  public:
   /// Takes the next place in the communicator's order. `comm` and `ours` are borrowed.
   collective(const comm_ptr& comm, const signature& ours, std::source_location where)
-      : comm_(comm), ours_(ours), where_(where) {
+      : collective(comm, ours, where, tag{}) {
+    sequence_.value = comm->collectives_started++;
+  }
+
+  /// For one that stands outside that order.
+  collective(const comm_ptr& comm, const signature& ours, std::source_location where, tag sequence)
+      : comm_(comm), ours_(ours), where_(where), sequence_(sequence) {
     if (comm->home != &current_worker()->owner()) [[unlikely]] {
       throw_foreign();
     }
-    sequence_.value = comm->collectives_started++;
   }
 
   [[nodiscard]] std::size_t rank() const noexcept { return static_cast<std::size_t>(comm_->rank); }

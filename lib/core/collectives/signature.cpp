@@ -19,11 +19,11 @@ std::string_view name_at(std::span<const char* const> names, std::size_t number)
 }  // namespace
 
 std::string_view name_of(signature call) noexcept {
-  static constexpr std::array names{
-      "barrier",        "making a window", "fence",     "close",     "dup",
-      "split",          "allgather",       "alltoall",  "allreduce", "scan",
-      "exclusive_scan", "broadcast",       "reduce",    "gather",    "scatter",
-      "gather",         "scatter",         "allgather", "alltoall"};
+  static constexpr std::array names{"barrier",   "making a window", "fence",     "close",
+                                    "dup",       "shrink",          "split",     "allgather",
+                                    "alltoall",  "allreduce",       "scan",      "exclusive_scan",
+                                    "broadcast", "reduce",          "gather",    "scatter",
+                                    "gather",    "scatter",         "allgather", "alltoall"};
   return name_at(names, field(call, form_bit::kind, form_bit::op));
 }
 

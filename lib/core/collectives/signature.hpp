@@ -12,6 +12,7 @@ enum class collective_kind : std::uint8_t {
   fence,
   close_window,
   dup,
+  shrink,
   split,
   allgather,
   alltoall,

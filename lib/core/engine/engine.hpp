@@ -21,6 +21,9 @@ struct abandonment {
   int culprit;
 };
 
+/// Collectives are numbered from 0, and calls of `shrink` from here.
+inline constexpr std::uint64_t first_shrink = std::uint64_t{1} << 63;
+
 /// The messaging protocol: matching, credits, eager and rendezvous transfers, and what a lost peer
 /// means for each. It knows nothing of the transports beneath it.
 ///
@@ -70,6 +73,13 @@ class engine final : public driver, fabric::link_events {
   abandonment abandon(const comm_state& comm, std::uint64_t sequence, abandonment why,
                       worker& here);
 
+  /// Discards what still comes for `sequence`, in which this rank has done its part.
+  void retire(const comm_state& comm, std::uint64_t sequence, worker& here);
+
+  /// Has the collectives of `comm` fail when a member dies. The second is for before workers run.
+  void enrol(const std::shared_ptr<comm_state>& comm, worker& here);
+  void enrol_inside(const std::shared_ptr<comm_state>& comm);
+
   /// A context that no communicator of this process has had.
   std::uint32_t new_context();
 
@@ -96,6 +106,11 @@ class engine final : public driver, fabric::link_events {
   using copy_role = fabric::shared_copier::role;
 
   struct buffered_copy;
+
+  struct doomed_collectives {
+    std::uint64_t first;
+    abandonment why;
+  };
 
   struct copy_job {
     peer* other;
@@ -291,6 +306,7 @@ class engine final : public driver, fabric::link_events {
   abandonment abandon_inside(const comm_state& comm, std::uint64_t sequence, abandonment why);
   void reconsider(std::uint32_t context);
   void fail_abandoned_receives();
+  void fail_abandoned_operations();
   void on_abandon(std::uint32_t context, std::uint64_t sequence, abandonment why);
   [[nodiscard]] const abandonment* abandoned_collective(std::uint32_t context,
                                                         std::uint64_t sequence) const noexcept;
@@ -298,6 +314,13 @@ class engine final : public driver, fabric::link_events {
   [[nodiscard]] std::vector<send_state*> uncommitted_sends() const;
   [[nodiscard]] static std::vector<send_state*> uncommitted_sends(const peer& to);
   void discard(stored_message_ptr message);
+
+  // deaths.cpp
+  void on_death(const peer& lost) noexcept;
+  void doom(const comm_state& comm, int dead_rank);
+  bool on_doom(std::uint32_t context, std::uint64_t first, abandonment why);
+  bool begin_watching(recv_state& op) noexcept;
+  bool report_death(recv_state& op);
 
   // leaving.cpp
   void try_to_leave() noexcept;
@@ -333,6 +356,8 @@ class engine final : public driver, fabric::link_events {
   std::unique_ptr<extension> extension_;
 
   std::map<std::pair<std::uint32_t, std::uint64_t>, abandonment> abandoned_;
+  std::map<std::uint32_t, doomed_collectives> doomed_;
+  std::vector<std::weak_ptr<comm_state>> communicators_;
   std::atomic<std::uint64_t> last_context_ = 0;
   bool leaving_ = false;
   gate gate_;

@@ -72,6 +72,9 @@ void engine::on_down(peer_id id, fabric::failure why) noexcept {
   if (extension_) {
     extension_->on_down(lost);
   }
+  if (lost.gone->code == errc::peer_failed) {
+    on_death(lost);
+  }
 }
 
 void engine::fail_waits_for(peer& lost) noexcept {
@@ -203,17 +206,31 @@ void engine::on_abandon(std::uint32_t context, std::uint64_t sequence, abandonme
       !abandoned_.try_emplace({context, sequence}, why).second) {
     return;
   }
-  fail_abandoned_receives();
-  for (send_state* op : uncommitted_sends()) {
-    if ((op->key.context & internal_context) != 0 && op->key.tag == sequence &&
-        static_cast<collective_send*>(op)->own_context == context && take_back(*op)) {
-      op->set_error(why.code);
-      op->culprit = why.culprit;
-      complete(*op);
-    }
-  }
+  fail_abandoned_operations();
   while (stored_message* found = unexpected_.find({sequence, context, match_key::any_peer})) {
     discard(unstore(*found));
+  }
+}
+
+void engine::retire(const comm_state& comm, std::uint64_t sequence, worker& here) {
+  const visit inside(*this, here);
+  on_abandon(comm.context | internal_context, sequence, {errc::peer_closed, comm.rank});
+  serve_peers();
+}
+
+void engine::fail_abandoned_operations() {
+  fail_abandoned_receives();
+  for (send_state* op : uncommitted_sends()) {
+    if ((op->key.context & internal_context) == 0) {
+      continue;
+    }
+    const abandonment* const why =
+        abandoned_collective(static_cast<collective_send*>(op)->own_context, op->key.tag);
+    if (why != nullptr && take_back(*op)) {
+      op->set_error(why->code);
+      op->culprit = why->culprit;
+      complete(*op);
+    }
   }
 }
 
@@ -265,8 +282,13 @@ std::vector<send_state*> engine::uncommitted_sends(const peer& to) {
 
 const abandonment* engine::abandoned_collective(std::uint32_t context,
                                                 std::uint64_t sequence) const noexcept {
-  const auto found = abandoned_.find({context, sequence});
-  return found != abandoned_.end() ? &found->second : nullptr;
+  if (const auto found = abandoned_.find({context, sequence}); found != abandoned_.end()) {
+    return &found->second;
+  }
+  const auto doomed = doomed_.find(context);
+  const bool covered =
+      doomed != doomed_.end() && sequence >= doomed->second.first && sequence < first_shrink;
+  return covered ? &doomed->second.why : nullptr;
 }
 
 const abandonment* engine::abandoned(const match_key& key) const noexcept {

@@ -5,6 +5,9 @@
 namespace cofab::detail {
 
 bool engine::begin_looking(recv_state& op) noexcept {
+  if (op.lookup == message_op::manner::watching) {
+    return begin_watching(op);
+  }
   if (look_among_stored(op)) {
     return op.finished();
   }

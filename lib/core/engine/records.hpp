@@ -26,6 +26,7 @@ enum class record_kind : std::uint8_t {
   abandon,   // The collective in context and tag has failed: `length` is the error, `id.index` the
              // culprit.
   farewell,  // Nothing follows but the data of messages that have been announced.
+  doom,      // Rank `id.index` has died, so that collective and all later ones have failed.
 };
 
 inline constexpr record_kind first_extension_record{64};

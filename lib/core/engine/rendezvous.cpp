@@ -125,6 +125,9 @@ bool engine::on_control(peer& from, record_kind kind, const match_key& key,
     case record_kind::farewell:
       on_farewell(from);
       return true;
+    case record_kind::doom:
+      on_doom(key.context, key.tag, {errc::peer_failed, static_cast<int>(content.id.index)});
+      return true;
     case record_kind::abandon:
       if (content.length == 0 || content.length > static_cast<std::size_t>(errc::exception)) {
         return false;

@@ -18,6 +18,14 @@ unexpected_messages::~unexpected_messages() {
   }
 }
 
+std::vector<stored_message*> unexpected_messages::all() const {
+  std::vector<stored_message*> messages;
+  for (stored_message* each = arrivals_.first(); each != nullptr; each = arrivals_.after(*each)) {
+    messages.push_back(each);
+  }
+  return messages;
+}
+
 stored_message* unexpected_messages::search(const match_key& pattern) {
   const wildcards blanks = wildcards_of(pattern);
   const unsigned bit = 1U << blanks;

@@ -4,6 +4,8 @@
 #include "core/matching/pattern.hpp"
 #include "core/matching/stored_message.hpp"
 
+#include <vector>
+
 namespace cofab::detail {
 
 /// The messages that wait for a receive. Finding the oldest that matches takes constant time,
@@ -34,6 +36,9 @@ class unexpected_messages {
     }
     return stored_message_ptr(&message);
   }
+
+  /// Oldest first.
+  [[nodiscard]] std::vector<stored_message*> all() const;
 
  private:
   stored_message* search(const match_key& pattern);

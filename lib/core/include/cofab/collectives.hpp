@@ -149,6 +149,14 @@ class collectives : public detail::comm_handle {
   task<comm> split(std::optional<int> color, int key = 0,
                    location where = location::current()) const;
 
+  /// Yields such a communicator of the ranks that have neither died nor left, in their order here.
+  /// Each of those must call it, and all get the same members. One that dies during the call may be
+  /// among them.
+  ///
+  /// Calls of `shrink` pair up only with each other, so it does not matter how many collectives
+  /// each rank had started. A peer that is gone does not fail it; cancelling is as for the others.
+  task<comm> shrink(location where = location::current()) const;
+
  private:
   using input = detail::input;
   using output = std::span<std::byte>;

@@ -171,6 +171,15 @@ class comm : public collectives {
     return {kind::connect, *state_, peer, {}, 0, {}, where};
   }
 
+  /// Yields a member that has died, and that this call has not yielded before on this communicator.
+  /// It connects to every member, in order to watch them.
+  ///
+  /// A rank that leaves the job has not died. Once no other member is left, it fails with
+  /// `peer_closed` or `peer_failed`. Cancelling has no other effect.
+  failure_op next_failure(location where = location::current()) const noexcept {
+    return {*state_, lease_, where};
+  }
+
   /// What carries messages to `peer`, such as "shared memory" or "libfabric tcp". Empty unless
   /// connected.
   [[nodiscard]] std::string transport(int peer) const;

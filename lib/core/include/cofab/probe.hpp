@@ -17,6 +17,23 @@ class [[nodiscard("a probe does nothing until it is awaited")]] probe_op
   }
 };
 
+/// Waits for a rank to die, and yields it. It starts when it is awaited.
+class [[nodiscard("next_failure does nothing until it is awaited")]] failure_op
+    : public detail::recv_state {
+ public:
+  failure_op(const detail::comm_state& comm, const detail::comm_lease& lease,
+             std::source_location origin) noexcept
+      : recv_state(kind::probe, comm, lease, any_source, unused_tag, detail::internal_context, {},
+                   origin) {
+    lookup = manner::watching;
+  }
+
+  int take() { return recv_state::take().source; }
+
+ private:
+  static constexpr tag unused_tag{~std::uint64_t{0}};
+};
+
 /// A receive or probe that yields nothing where `Op` would wait for a message.
 template <class Op>
 class [[nodiscard("it does nothing until it is awaited")]] attempt_op : public Op {

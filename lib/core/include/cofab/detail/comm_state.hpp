@@ -23,7 +23,7 @@ inline constexpr std::uint32_t internal_context = 1;
 inline constexpr std::uint32_t extension_context = 2;
 
 struct comm_state {
-  /// A communicator of the same runtime.
+  /// A communicator of the same runtime. Call it from a task.
   [[nodiscard]] std::shared_ptr<comm_state> derive(int own_rank, std::vector<member> all) const;
 
   /// -1 if `peer` is no member.
@@ -45,8 +45,14 @@ struct comm_state {
   /// Keeps the address in `home` from passing to another runtime.
   std::weak_ptr<void> runtime_lifetime;
   std::atomic<std::uint64_t> collectives_started = 0;
-  /// How many of the ranks after ours are known to be gone. Only the engine touches it.
+  std::atomic<std::uint64_t> shrinks_started = 0;
+
+  // Only the engine touches these.
+
+  /// How many of the ranks after ours are known to be gone.
   int ranks_gone = 0;
+  /// By rank: whether `next_failure` has yielded it.
+  std::vector<bool> deaths_reported;
 };
 
 }  // namespace cofab::detail

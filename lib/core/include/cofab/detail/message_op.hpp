@@ -77,8 +77,9 @@ struct message_op : match_link, operation_base {
     probe,
   };
 
-  /// What a receive or probe does if its message is not there.
-  enum class manner : unsigned char { receiving, probing, trying, missed };
+  /// What a receive or probe does if its message is not there. One that is `watching` waits for
+  /// a death, and matches no message.
+  enum class manner : unsigned char { receiving, probing, watching, trying, missed };
 
   // The members that only a started operation uses are left unset.
   [[gnu::always_inline]] message_op(kind action, const comm_state& comm, destination other,

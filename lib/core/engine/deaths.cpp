@@ -1,0 +1,114 @@
+// What the death of a member means for a communicator as a whole.
+
+#include "core/engine/engine.hpp"
+
+#include <algorithm>
+
+namespace cofab::detail {
+namespace {
+
+bool has_died(const peer* other) noexcept {
+  return other != nullptr && other->gone && other->gone->code == errc::peer_failed;
+}
+
+}  // namespace
+
+void engine::enrol(const std::shared_ptr<comm_state>& comm, worker& here) {
+  const visit inside(*this, here);
+  enrol_inside(comm);
+}
+
+void engine::enrol_inside(const std::shared_ptr<comm_state>& comm) {
+  // With two ranks, the survivor waits for the dead one directly.
+  if (comm->size <= 2) {
+    return;
+  }
+  if (communicators_.size() == communicators_.capacity()) {
+    std::erase_if(communicators_, [](const auto& each) { return each.expired(); });
+    communicators_.reserve(2 * communicators_.size());
+  }
+  communicators_.push_back(comm);
+  for (int rank = 0; rank < comm->size; ++rank) {
+    if (has_died(peers_[comm->members[static_cast<std::size_t>(rank)].peer].get())) {
+      doom(*comm, rank);
+      return;
+    }
+  }
+}
+
+void engine::on_death(const peer& lost) noexcept {
+  for (recv_state* const op : probes_.all()) {
+    if (op->lookup == message_op::manner::watching && report_death(*op)) {
+      probes_.remove(*op);
+      complete(*op);
+    }
+  }
+  for (const auto& each : communicators_) {
+    if (const auto comm = each.lock(); comm && !leaving_ && comm->rank_of(lost.id) >= 0) {
+      doom(*comm, comm->rank_of(lost.id));
+    }
+  }
+}
+
+/// A rank that knows of a death may never start another collective, and members that wait for it
+/// in one may have no link to the dead rank. So it fails all that it has not started, everywhere.
+void engine::doom(const comm_state& comm, int dead_rank) {
+  const std::uint64_t first = comm.collectives_started;
+  const abandonment why{errc::peer_failed, dead_rank};
+  if (!on_doom(comm.context | internal_context, first, why)) {
+    return;
+  }
+  const control content{{static_cast<std::uint32_t>(dead_rank), 0}};
+  for (const member& other : comm.members) {
+    if (other.peer != network_.rank()) {
+      queue_control(contact(other.peer),
+                    {record_kind::doom, content, other.context | internal_context, first});
+    }
+  }
+}
+
+/// Returns false if that was known.
+bool engine::on_doom(std::uint32_t context, std::uint64_t first, abandonment why) {
+  const auto [entry, added] = doomed_.try_emplace(context, doomed_collectives{first, why});
+  if (!added && entry->second.first <= first) {
+    return false;
+  }
+  entry->second.first = first;
+  fail_abandoned_operations();
+  for (stored_message* const message : unexpected_.all()) {
+    if (message->key.context == context && abandoned(message->key) != nullptr) {
+      discard(unstore(*message));
+    }
+  }
+  return true;
+}
+
+bool engine::begin_watching(recv_state& op) noexcept {
+  if (report_death(op)) {
+    op.finish();
+    return true;
+  }
+  for (const member& other : op.senders->members) {
+    contact(other.peer);
+  }
+  // As a wildcard, it fails once no other member is left.
+  can_be_matched(op);
+  probes_.add(op);
+  return false;
+}
+
+/// Gives `op` a dead member that no other has been given, if there is one.
+bool engine::report_death(recv_state& op) {
+  comm_state& comm = *op.senders;
+  comm.deaths_reported.resize(comm.members.size());
+  for (std::size_t rank = 0; rank < comm.members.size(); ++rank) {
+    if (!comm.deaths_reported[rank] && has_died(peers_[comm.members[rank].peer].get())) {
+      comm.deaths_reported[rank] = true;
+      op.rank = static_cast<int>(rank);
+      return true;
+    }
+  }
+  return false;
+}
+
+}  // namespace cofab::detail
