@@ -1,3 +1,6 @@
 target_sources(cofab_fabric PRIVATE
   directory.cpp
-  directory_server.cpp)
+  directory_server.cpp
+  launcher_directory.cpp
+  pmix_client.cpp
+  pmix_directory.cpp)

@@ -4,6 +4,7 @@
 #include "fabric/reactor.hpp"
 #include "fabric/secret.hpp"
 
+#include <chrono>
 #include <functional>
 #include <memory>
 #include <string>
@@ -23,6 +24,9 @@ class directory {
 
   [[nodiscard]] virtual peer_id rank() const noexcept = 0;
   [[nodiscard]] virtual peer_id size() const noexcept = 0;
+  /// Tells this job from others on the host. It is the same on every rank, and no secret.
+  [[nodiscard]] virtual std::string job_name() const = 0;
+
   /// What those who call this rank must hold.
   [[nodiscard]] virtual const secret& job_secret() const noexcept = 0;
   /// The `job_secret` of a peer whose address `look_up` has given. It lives as long as this does.
@@ -48,5 +52,8 @@ class directory {
 
 /// The directory of the launcher that started this process, or null if it was started bare.
 std::unique_ptr<directory> find_directory(reactor& events, const network_settings& settings);
+
+/// How long to wait for a rank to join when the launcher does not say whether it is running.
+std::chrono::nanoseconds start_timeout(const network_settings& settings);
 
 }  // namespace cofab::fabric

@@ -26,6 +26,7 @@ class directory_server::state {
             fmt::format("{}={}", secret_variable, secret_text_)};
   }
 
+  [[nodiscard]] const std::string& name() const noexcept { return listener_.name(); }
   reactor& events() noexcept { return events_; }
 
   void rank_exited(std::uint32_t rank) {
@@ -215,6 +216,8 @@ directory_server::~directory_server() = default;
 std::vector<std::string> directory_server::environment(int rank) const {
   return state_->environment(rank);
 }
+
+std::string directory_server::job_name() const { return state_->name(); }
 
 int directory_server::descriptor() const noexcept { return state_->events().descriptor(); }
 

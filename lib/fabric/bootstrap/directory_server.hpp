@@ -18,6 +18,9 @@ class directory_server {
   /// The NAME=value pairs with which `rank` finds its job. They hold the secret: never print them.
   [[nodiscard]] std::vector<std::string> environment(int rank) const;
 
+  /// As `directory::job_name` gives it to the ranks.
+  [[nodiscard]] std::string job_name() const;
+
   /// Readable whenever `serve` has work.
   [[nodiscard]] int descriptor() const noexcept;
 
