@@ -2,7 +2,12 @@ cofab_layer(fabric
   buffer_registry.cpp
   connect/channel.cpp
   connect/connection.cpp
+  connect/entrance.cpp
   connect/handshake.cpp
+  connect/ip_address.cpp
+  connect/reception.cpp
+  connect/tcp.cpp
+  connect/whereabouts.cpp
   environment.cpp
   network.cpp
   ofi/arrivals.cpp

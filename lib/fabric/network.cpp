@@ -1,6 +1,7 @@
 #include "fabric/network.hpp"
 
 #include "fabric/connect/connection.hpp"
+#include "fabric/connect/entrance.hpp"
 #include "fabric/ofi/efa.hpp"
 #include "fabric/ofi/ofi_transport.hpp"
 #include "fabric/ofi/providers.hpp"
@@ -8,8 +9,6 @@
 #include "fabric/shm/shm_transport.hpp"
 
 #include <algorithm>
-#include <cerrno>
-#include <list>
 #include <mutex>
 
 namespace cofab::fabric {
@@ -51,7 +50,7 @@ class process_network final : public network {
     events.on_up(rank(), *self_link_);
     // A bad setting is refused now, even if this job would never have needed it.
     if (!settings_.shared_memory && size() > 1) {
-      choose_transport(false);
+      libfabric(std::nullopt);
     } else {
       check_named_settings(settings_);
     }
@@ -59,12 +58,18 @@ class process_network final : public network {
       return;
     }
     self_.emplace(identity{rank(), size(), directory_->job_secret(), settings_.shared_memory,
-                           [this](bool shared) -> transport& { return choose_transport(shared); }});
+                           std::bind_front(&process_network::choose_transport, this)});
     context_.emplace(
         connection_context{*self_, reactor_, *directory_, events, settings_.peer_timeout});
-    listener_.emplace(SOCK_STREAM);
-    listen();
-    directory_->publish(listener_->name(), [this](peer_id peer, directory::entry found) {
+    entrance_.emplace(*self_, reactor_, [this](std::unique_ptr<handshake> heard) {
+      connection& called = connection_to(heard->peer());
+      called.on_greeted(std::move(heard));
+    });
+    whereabouts here{host_identity_, entrance_->socket_name(), {}};
+    if (directory_->spans_hosts()) {
+      here.addresses = entrance_->open_to_other_hosts(settings_.interface, settings_.peer_timeout);
+    }
+    directory_->publish(here.str(), [this](peer_id peer, directory::entry found) {
       connection_to(peer).on_directory_entry(std::move(found));
     });
   }
@@ -76,7 +81,7 @@ class process_network final : public network {
   }
 
   [[nodiscard]] std::uint64_t memory_domain() const noexcept override {
-    return settings_.shared_memory ? 1 : 0;
+    return settings_.shared_memory ? host_identity_ : 0;
   }
 
   std::unique_ptr<exposure> expose(std::span<std::byte> buffer) override {
@@ -88,12 +93,7 @@ class process_network final : public network {
       return;
     }
     directory_->withdraw();
-    listener_watch_.reset();
-    shutdown(listener_->descriptor(), SHUT_RDWR);
-    while (listener_->accept()) {
-    }
-    listener_.reset();
-    callers_.clear();
+    entrance_.reset();
     for (auto& [peer, each] : connections_) {
       each.say_goodbye();
     }
@@ -141,9 +141,6 @@ class process_network final : public network {
   void wake() noexcept override { reactor_.wake(); }
 
  private:
-  /// Accepted sockets that have not said hello. A member says it at once, so the oldest can go.
-  static constexpr std::size_t most_callers = 256;
-
   // Out of line, so that `poll` is a few tests and a jump.
   [[gnu::noinline]] bool poll_shared_memory(bool waiting) noexcept { return shm_->poll(waiting); }
 
@@ -157,12 +154,16 @@ class process_network final : public network {
     return news;
   }
 
-  transport& choose_transport(bool shared_memory) {
+  transport& choose_transport(bool shared_memory, const channel& side_channel) {
     if (shared_memory) {
       return shm_ ? *shm_ : shm_.emplace(*host_, size());
     }
+    return libfabric(side_channel.own_address());
+  }
+
+  ofi_transport& libfabric(const std::optional<ip_address>& local) {
     if (!ofi_) {
-      ofi_.emplace(*host_, reactor_, choose_provider(settings_));
+      ofi_.emplace(*host_, reactor_, local);
       const std::scoped_lock lock(policy_mutex_);
       policy_ = ofi_->port().policy();
     }
@@ -173,40 +174,8 @@ class process_network final : public network {
     return connections_.try_emplace(peer, *context_, peer).first->second;
   }
 
-  void listen() {
-    listener_watch_ = reactor_.watch(listener_->descriptor(), [this] { accept_callers(); });
-  }
-
-  void accept_callers() {
-    while (unique_fd socket = listener_->accept()) {
-      if (callers_.size() == most_callers) {
-        callers_.pop_front();
-      }
-      const auto caller = callers_.insert(
-          callers_.end(), std::make_unique<handshake>(*self_, reactor_, std::move(socket)));
-      (*caller)->side_channel().on_ready([this, caller] { hear_caller(caller); });
-      hear_caller(caller);
-    }
-    if (errno != EAGAIN) {
-      // Out of descriptors: the callers wait in the kernel's queue meanwhile.
-      listener_watch_ = reactor_.after(100ms, [this] { listen(); });
-    }
-  }
-
-  void hear_caller(std::list<std::unique_ptr<handshake>>::iterator caller) {
-    const handshake::outcome outcome = (*caller)->advance();
-    if (outcome == handshake::outcome::pending) {
-      return;
-    }
-    std::unique_ptr<handshake> heard = std::move(*caller);
-    callers_.erase(caller);
-    if (outcome == handshake::outcome::greeted) {
-      connection& called = connection_to(heard->peer());
-      called.on_greeted(std::move(heard));
-    }
-  }
-
   network_settings settings_;
+  std::uint64_t host_identity_ = host_identity();
   mutable std::mutex policy_mutex_;
   rnr_policy policy_;
   std::shared_ptr<buffer_registry> registry_ = std::make_shared<buffer_registry>();
@@ -218,9 +187,7 @@ class process_network final : public network {
   std::optional<ofi_transport> ofi_;
   std::optional<identity> self_;
   std::optional<connection_context> context_;
-  std::optional<local_listener> listener_;
-  reactor::subscription listener_watch_;
-  std::list<std::unique_ptr<handshake>> callers_;
+  std::optional<entrance> entrance_;
   std::unordered_map<peer_id, connection> connections_;
 };
 

@@ -62,9 +62,8 @@ mapping::~mapping() { munmap(data_, size_); }
 
 local_listener::local_listener(int type)
     : name_(fmt::format("cofab-{:016x}", random_value<std::uint64_t>())),
-      socket_(checked(socket(AF_UNIX, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0), "socket")) {
-  checked(with_address(::bind, socket_.get(), name_), "binding a Unix socket");
-  checked(listen(socket_.get(), SOMAXCONN), "listening on a Unix socket");
+      socket_(listen_locally(name_, type)) {
+  checked(socket_.get(), "listening on a Unix socket");
 }
 
 unique_fd local_listener::accept() noexcept {
@@ -74,6 +73,15 @@ unique_fd local_listener::accept() noexcept {
       return accepted;
     }
   }
+}
+
+unique_fd listen_locally(std::string_view name, int type) noexcept {
+  unique_fd listener(socket(AF_UNIX, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+  if (!listener || with_address(::bind, listener.get(), name) < 0 ||
+      listen(listener.get(), SOMAXCONN) < 0) {
+    return {};
+  }
+  return listener;
 }
 
 unique_fd connect_locally(std::string_view name, int type) noexcept {

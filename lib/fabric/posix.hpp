@@ -80,6 +80,9 @@ class local_listener {
   unique_fd socket_;
 };
 
+/// Listens, without blocking, on a Unix socket that has no file. Returns none with `errno` set.
+unique_fd listen_locally(std::string_view name, int type) noexcept;
+
 /// Connects to a `local_listener`, or returns none with `errno` set.
 unique_fd connect_locally(std::string_view name, int type) noexcept;
 

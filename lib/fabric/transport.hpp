@@ -74,7 +74,8 @@ struct transport_host {
 class transport {
  public:
   /// May add descriptors to pass to the peer.
-  virtual offer make_offer(peer_id peer, bool dialled, std::vector<unique_fd>& descriptors) = 0;
+  virtual offer make_offer(peer_id peer, bool dialled, const channel& side_channel,
+                           std::vector<unique_fd>& descriptors) = 0;
 
   virtual std::unique_ptr<transport_link> open(const link_terms& terms) = 0;
 

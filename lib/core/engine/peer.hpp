@@ -116,6 +116,8 @@ struct peer {
   /// Of the peer's credit: what we hold for it, and what we have freed but not yet returned.
   std::size_t credit_spent = 0;
   std::size_t credit_freed = 0;
+  /// What has come eagerly: how many records, each a message or a run, and their payload.
+  std::uint64_t records_received = 0, bytes_received = 0;
   std::optional<assembly> partial;
 
   // What waits for a link or for room, in the order it is served.

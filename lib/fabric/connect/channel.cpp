@@ -19,6 +19,8 @@ struct alignas(cmsghdr) control_buffer {
 
 channel::channel(reactor& events, unique_fd socket)
     : socket_(std::move(socket)),
+      own_address_(ip_address::of_socket(socket_.get())),
+      peer_address_(ip_address::of_peer(socket_.get())),
       pid_(credentials_of_peer(socket_.get()).pid),
       process_(static_cast<int>(syscall(SYS_pidfd_open, pid_, 0))),
       exit_signalled_(!process_ && errno == ESRCH) {
@@ -54,7 +56,17 @@ bool channel::send(bytes message, std::span<const unique_fd> descriptors) noexce
     std::memcpy(CMSG_DATA(rights), static_cast<const void*>(descriptors.data()),
                 descriptors.size_bytes());
   }
-  return sendmsg(socket_.get(), &header, MSG_NOSIGNAL) == std::ssize(message);
+  const ssize_t count = sendmsg(socket_.get(), &header, MSG_NOSIGNAL);
+  if (count < 0) {
+    note_error(errno);
+  }
+  return count == std::ssize(message);
+}
+
+// Only the first call after the silence gets to hear of it.
+void channel::note_error(int number) noexcept {
+  fell_silent_ |=
+      number == ETIMEDOUT || number == EHOSTUNREACH || number == ENETUNREACH || number == EHOSTDOWN;
 }
 
 bool channel::fill(std::size_t size) {
@@ -67,6 +79,7 @@ bool channel::fill(std::size_t size) {
     const ssize_t count = recvmsg(socket_.get(), &header, MSG_CMSG_CLOEXEC);
     buffer_.resize(had + static_cast<std::size_t>(std::max<ssize_t>(count, 0)));
     if (count <= 0) {
+      note_error(count < 0 ? errno : 0);
       closed_ = count == 0 || errno != EAGAIN || exit_signalled_;
       break;
     }

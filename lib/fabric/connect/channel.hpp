@@ -1,5 +1,6 @@
 #pragma once
 
+#include "fabric/connect/ip_address.hpp"
 #include "fabric/link.hpp"
 #include "fabric/reactor.hpp"
 
@@ -24,7 +25,10 @@ struct note {
 };
 
 /// The socket beside a link. It carries the handshake, wake-ups, memory and the goodbye, and
-/// through it the kernel tells us when the peer's process is gone.
+/// through it the kernel tells us when the peer's process or host is gone.
+///
+/// Over TCP there are no wake-ups and no memory. What is left always fits the peer's socket, so a
+/// peer that does not read never closes its window, which the kernel would take for silence.
 class channel {
  public:
   channel(reactor& events, unique_fd socket);
@@ -55,6 +59,19 @@ class channel {
   /// Whether `peek` has found that nothing more will come.
   [[nodiscard]] bool closed() const noexcept { return closed_; }
 
+  /// Whether it closed because the peer's host stopped answering.
+  [[nodiscard]] bool fell_silent() const noexcept { return fell_silent_; }
+
+  /// Empty for a Unix socket.
+  [[nodiscard]] const std::optional<ip_address>& own_address() const noexcept {
+    return own_address_;
+  }
+
+  /// For people: " at 10.0.0.2:4711", or nothing for a Unix socket.
+  [[nodiscard]] std::string location() const {
+    return peer_address_ ? " at " + peer_address_->str() : "";
+  }
+
   /// Stops calling the handler.
   void mute() noexcept;
 
@@ -64,8 +81,11 @@ class channel {
 
  private:
   bool fill(std::size_t size);
+  void note_error(int number) noexcept;
 
   unique_fd socket_;
+  std::optional<ip_address> own_address_;
+  std::optional<ip_address> peer_address_;
   pid_t pid_;
   /// A forked child may keep the socket open after the peer has died; this notices all the same.
   unique_fd process_;
@@ -75,6 +95,7 @@ class channel {
   std::vector<std::byte> buffer_;
   std::vector<unique_fd> descriptors_;
   bool closed_ = false;
+  bool fell_silent_ = false;
   bool exit_signalled_ = false;
 };
 

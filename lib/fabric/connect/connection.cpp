@@ -1,5 +1,7 @@
 #include "fabric/connect/connection.hpp"
 
+#include "fabric/connect/whereabouts.hpp"
+
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -22,8 +24,7 @@ void connection::on_directory_entry(directory::entry found) {
     return;
   }
   if (auto* address = std::get_if<std::string>(&found)) {
-    address_ = std::move(*address);
-    dial();
+    dial(*address);
   } else {
     bad_news_ = std::get<failure>(std::move(found));
     dialling_ = false;
@@ -31,35 +32,77 @@ void connection::on_directory_entry(directory::entry found) {
   }
 }
 
-void connection::dial() {
+void connection::dial(const std::string& address) try {
+  const auto place = whereabouts::parse(address);
   if (incoming_) {
     dialling_ = false;
     proceed();
-    return;
+  } else if (!place) {
+    go_down({errc::handshake_refused, "has published an address that this version cannot read"});
+  } else if (place->is_on_this_host()) {
+    dial_locally(place->socket_name);
+  } else {
+    tcp_dial_ = std::make_unique<tcp_dial>(
+        context_.events, place->addresses_worth_trying(), context_.patience,
+        [this](tcp_dial::outcome dialled) { on_dialled(std::move(dialled)); });
   }
-  try {
-    if (unique_fd socket = connect_locally(address_, SOCK_STREAM | SOCK_NONBLOCK)) {
-      outgoing_ =
-          std::make_unique<handshake>(context_.self, context_.events, std::move(socket), peer_);
-      follow(outgoing_);
-    } else if (errno == ECONNREFUSED || errno == EAGAIN) {
-      retry_later();
-    } else {
-      throw_system_error("connecting a Unix socket");
-    }
-  } catch (const error& cause) {
-    go_down(failure_from(cause));
+} catch (const error& cause) {
+  go_down(failure_from(cause));
+}
+
+void connection::dial_locally(const std::string& socket_name) {
+  tried_ = " at the Unix socket @" + socket_name;
+  if (unique_fd socket = connect_locally(socket_name, SOCK_STREAM | SOCK_NONBLOCK)) {
+    say_hello(std::move(socket));
+  } else if (errno == ECONNREFUSED) {
+    on_refused();
+  } else if (errno == EAGAIN) {
+    retry_later();
+  } else {
+    throw_system_error("connecting a Unix socket");
   }
 }
 
-// The usual cause is that the peer has just gone, which the directory will soon confirm.
+void connection::on_dialled(tcp_dial::outcome dialled) try {
+  tcp_dial_.reset();
+  tried_ = " at " + dialled.account;
+  if (incoming_) {
+    dialling_ = false;
+    proceed();
+  } else if (dialled.socket) {
+    say_hello(std::move(dialled.socket));
+    tried_ = outgoing_->side_channel().location();
+  } else if (dialled.refused) {
+    on_refused();
+  } else {
+    go_down({errc::peer_failed, "cannot be reached" + tried_});
+  }
+} catch (const error& cause) {
+  go_down(failure_from(cause));
+}
+
+void connection::say_hello(unique_fd socket) {
+  outgoing_ = std::make_unique<handshake>(context_.self, context_.events, std::move(socket), peer_,
+                                          context_.addresses.secret_of(peer_));
+  follow(outgoing_);
+}
+
+// A rank listens before it publishes, so it is gone. Some directories will soon say how.
+void connection::on_refused() {
+  if (context_.addresses.tracks_departures()) {
+    retry_later();
+  } else {
+    on_directory_entry(
+        failure{errc::peer_closed, "has left the job, or has ended: nothing listens" + tried_});
+  }
+}
+
 void connection::retry_later() {
   const auto now = clock::now();
   first_failed_dial_ = first_failed_dial_.value_or(now);
   const std::chrono::nanoseconds tried_for = now - *first_failed_dial_;
   if (tried_for > context_.patience) {
-    on_directory_entry(failure{errc::peer_failed,
-                               fmt::format("does not answer at the Unix socket @{}", address_)});
+    on_directory_entry(failure{errc::peer_failed, "does not answer" + tried_});
     return;
   }
   timer_ = context_.events.after(std::clamp<std::chrono::nanoseconds>(tried_for, 200us, 100ms),
@@ -111,6 +154,7 @@ void connection::proceed() {
 void connection::establish(handshake& attempt) {
   channel_ = attempt.take_channel();
   link_ = attempt.take_link();
+  tcp_dial_.reset();
   outgoing_.reset();
   incoming_.reset();
   timer_.reset();
@@ -166,6 +210,8 @@ void connection::try_to_close() {
       channel_->send(bytes_of(note{note::kind::gave_up}));
     }
     go_down(*bad_news_);
+  } else if (channel_->fell_silent()) {
+    go_down(silence_on(*channel_));
   } else {
     go_down({errc::peer_failed, "ended without leaving the job"});
   }
@@ -175,6 +221,7 @@ void connection::go_down(failure why) {
   down_ = true;
   context_.listener.on_down(peer_, std::move(why));
   timer_.reset();
+  tcp_dial_.reset();
   outgoing_.reset();
   incoming_.reset();
   link_.reset();

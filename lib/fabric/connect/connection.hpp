@@ -2,6 +2,7 @@
 
 #include "fabric/bootstrap/directory.hpp"
 #include "fabric/connect/handshake.hpp"
+#include "fabric/connect/tcp.hpp"
 
 #include <chrono>
 
@@ -41,7 +42,11 @@ class connection {
  private:
   using clock = std::chrono::steady_clock;
 
-  void dial();
+  void dial(const std::string& address);
+  void dial_locally(const std::string& socket_name);
+  void on_dialled(tcp_dial::outcome dialled);
+  void say_hello(unique_fd socket);
+  void on_refused();
   void retry_later();
   void follow(std::unique_ptr<handshake>& attempt);
   void on_outcome(std::unique_ptr<handshake>& attempt, handshake::outcome outcome);
@@ -62,7 +67,9 @@ class connection {
 
   /// From the look-up of the address until the attempt ends, including the pause before a retry.
   bool dialling_ = false;
-  std::string address_;
+  std::unique_ptr<tcp_dial> tcp_dial_;
+  /// Where the last attempt went, for people.
+  std::string tried_;
   std::optional<clock::time_point> first_failed_dial_;
   std::unique_ptr<handshake> outgoing_;
   std::unique_ptr<handshake> incoming_;

@@ -8,12 +8,14 @@ handshake::handshake(const identity& self, reactor& events, unique_fd socket)
     : self_(self),
       channel_(std::make_unique<channel>(events, std::move(socket))),
       step_(step::awaiting_hello),
-      shared_memory_(self.shared_memory) {}
+      shared_memory_(self.shared_memory && !channel_->own_address()) {}
 
-handshake::handshake(const identity& self, reactor& events, unique_fd socket, peer_id peer)
+handshake::handshake(const identity& self, reactor& events, unique_fd socket, peer_id peer,
+                     const secret& key)
     : handshake(self, events, std::move(socket)) {
   step_ = step::awaiting_answer;
   peer_ = peer;
+  key_ = &key;
   send({});  // If this fails, the channel reports that it has closed.
 }
 
@@ -32,13 +34,17 @@ handshake::outcome handshake::advance() {
   if (const auto theirs = channel_->peek<greeting>()) {
     return on_greeting(*theirs, channel_->consume());
   }
+  if (channel_->fell_silent()) {
+    refusal_ = silence_on(*channel_);
+    return outcome::refused;
+  }
   return channel_->closed() ? outcome::interrupted : outcome::pending;
 }
 
 handshake::outcome handshake::on_greeting(const greeting& theirs,
                                           std::vector<unique_fd> descriptors) {
   const bool first = step_ == step::awaiting_hello;
-  if (!same_signature(theirs.proof, theirs.expected_proof(self_.key, transcript_)) ||
+  if (!same_signature(theirs.proof, theirs.expected_proof(*key_, transcript_)) ||
       theirs.to != self_.rank || theirs.from >= self_.size || theirs.from == self_.rank ||
       (!first && theirs.from != peer_)) {
     // Unsigned, so a stranger learns nothing; the other side draws the same conclusion from it.
@@ -60,11 +66,11 @@ handshake::outcome handshake::on_greeting(const greeting& theirs,
   try {
     // Both sides know the answer's signature, and only they can sign it again.
     std::uint64_t token = 0;
-    std::memcpy(&token, self_.key.sign({bytes_of(dialled ? transcript_ : answer_proof_)}).data(),
+    std::memcpy(&token, key_->sign({bytes_of(dialled ? transcript_ : answer_proof_)}).data(),
                 sizeof token);
     const greeting proof = dialled ? make_offer(true) : greeting{};
     link_ =
-        self_.choose_transport(shared_memory_)
+        self_.choose_transport(shared_memory_, *channel_)
             .open({peer_, dialled, theirs.terms, our_descriptors_, descriptors, token, *channel_});
     if (dialled) {
       send(proof);  // If this fails, the connection hears of it as it would a moment later.
@@ -94,7 +100,8 @@ void handshake::say_goodbye() noexcept {
 
 greeting handshake::make_offer(bool dialled) {
   greeting ours;
-  ours.terms = self_.choose_transport(shared_memory_).make_offer(peer_, dialled, our_descriptors_);
+  ours.terms = self_.choose_transport(shared_memory_, *channel_)
+                   .make_offer(peer_, dialled, *channel_, our_descriptors_);
   return ours;
 }
 
@@ -103,7 +110,7 @@ bool handshake::send(greeting ours) {
   ours.to = peer_;
   ours.shared_memory = shared_memory_ ? 1 : 0;
   ours.nonce = random_value<signature>();
-  ours.proof = transcript_ = ours.expected_proof(self_.key, transcript_);
+  ours.proof = transcript_ = ours.expected_proof(*key_, transcript_);
   return channel_->send(bytes_of(ours), our_descriptors_);
 }
 
@@ -123,6 +130,10 @@ handshake::outcome handshake::refuse_and_tell(const error& cause) {
   ours.reason = decltype(ours.reason)(cause.what());
   send(ours);
   return refuse(cause);
+}
+
+failure silence_on(const channel& lost) {
+  return {errc::peer_failed, fmt::format("is on a host that has fallen silent{}", lost.location())};
 }
 
 failure failure_from(const error& cause) {

@@ -8,14 +8,18 @@ namespace cofab::fabric {
 struct identity {
   peer_id rank;
   peer_id size;
+  /// What our callers must hold.
   const secret& key;
   bool shared_memory;
   /// The transport to use once both sides have said whether they allow shared memory.
-  std::function<transport&(bool shared_memory)> choose_transport;
+  std::function<transport&(bool shared_memory, const channel&)> choose_transport;
 };
 
 /// A local error as the reason why a peer is out of reach.
 failure failure_from(const error& cause);
+
+/// What to report of a channel that `fell_silent`.
+failure silence_on(const channel& lost);
 
 /// One attempt to turn a socket into a link. Its owner calls `advance` when the channel is ready.
 class handshake {
@@ -31,8 +35,9 @@ class handshake {
   /// Waits for a hello on an accepted socket.
   handshake(const identity& self, reactor& events, unique_fd socket);
 
-  /// Says hello to `peer`.
-  handshake(const identity& self, reactor& events, unique_fd socket, peer_id peer);
+  /// Says hello to `peer`, whose callers must hold `key`.
+  handshake(const identity& self, reactor& events, unique_fd socket, peer_id peer,
+            const secret& key);
 
   outcome advance();
   outcome answer();
@@ -60,6 +65,7 @@ class handshake {
   outcome refuse_and_tell(const error& cause);
 
   const identity& self_;
+  const secret* key_ = &self_.key;
   std::unique_ptr<channel> channel_;
   std::unique_ptr<transport_link> link_;
   step step_;

@@ -57,10 +57,7 @@ endpoint::endpoint(provider chosen, const rnr_options& rnr) : provider_(std::mov
     return fi_av_open(domain_.get(), &attributes, out, nullptr);
   });
   open_queue();
-  endpoint_ = open_object<fid_ep>(
-      "fi_endpoint", [&](fid_ep** out) { return fi_endpoint(domain_.get(), info, out, nullptr); });
-  check(fi_ep_bind(get(), &addresses_->fid, 0), "fi_ep_bind");
-  check(fi_ep_bind(get(), &queue_->fid, FI_TRANSMIT | FI_RECV), "fi_ep_bind");
+  endpoint_ = open_endpoint(*info);
   if (provider_.is_efa()) {
     // Without an event queue, the provider reports a fault by aborting the process.
     faults_ = open_object<fid_eq>("fi_eq_open", [&](fid_eq** out) {
@@ -74,6 +71,21 @@ endpoint::endpoint(provider chosen, const rnr_options& rnr) : provider_(std::mov
     policy_ = policy_without_nic("libfabric " + provider_.name(), rnr);
   }
   check(fi_enable(get()), "fi_enable");
+}
+
+handle<fid_ep> endpoint::open_endpoint(fi_info& where) {
+  auto opened = open_object<fid_ep>("fi_endpoint", [&](fid_ep** out) {
+    return fi_endpoint(domain_.get(), &where, out, nullptr);
+  });
+  check(fi_ep_bind(opened.get(), &addresses_->fid, 0), "fi_ep_bind");
+  check(fi_ep_bind(opened.get(), &queue_->fid, FI_TRANSMIT | FI_RECV), "fi_ep_bind");
+  return opened;
+}
+
+handle<fid_ep> endpoint::open_beside(const std::optional<ip_address>& local) {
+  handle<fid_ep> opened = open_endpoint(*provider_.moved_to(local));
+  check(fi_enable(opened.get()), "fi_enable");
+  return opened;
 }
 
 bool endpoint::close() noexcept {
@@ -118,10 +130,10 @@ void endpoint::open_queue() {
   }
 }
 
-offer endpoint::describe() const {
+offer endpoint::describe(fid_ep& which) const {
   offer ours;
   std::size_t size = ours.address.size();
-  check(fi_getname(&get()->fid, ours.address.data(), &size), "fi_getname");
+  check(fi_getname(&which.fid, ours.address.data(), &size), "fi_getname");
   ours.address_size = static_cast<std::uint32_t>(size);
   ours.provider = decltype(ours.provider)(provider_.name());
   return ours;

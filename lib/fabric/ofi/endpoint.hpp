@@ -27,8 +27,11 @@ class endpoint {
   [[nodiscard]] const rnr_policy& policy() const noexcept { return policy_; }
   [[nodiscard]] std::size_t largest_send() const noexcept;
 
-  /// Our address and provider, for a peer.
-  [[nodiscard]] offer describe() const;
+  /// A further endpoint at another address of this host. It shares all else with the first.
+  handle<fid_ep> open_beside(const std::optional<ip_address>& local);
+
+  /// The address of one of our endpoints, and the provider, for a peer.
+  [[nodiscard]] offer describe(fid_ep& which) const;
   fi_addr_t add_peer(const offer& theirs);
 
   /// Makes EFA give up what it still holds for the peer, perhaps without completions.
@@ -62,6 +65,7 @@ class endpoint {
   }
 
   void open_queue();
+  handle<fid_ep> open_endpoint(fi_info& where);
 
   provider provider_;
   rnr_policy policy_;

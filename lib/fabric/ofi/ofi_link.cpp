@@ -51,6 +51,7 @@ ofi_link::ofi_link(ofi_transport& owner, const link_terms& terms)
       owner_(owner),
       peer_(terms.peer),
       dialled_(terms.dialled),
+      endpoint_(&owner.endpoint_for(terms.side_channel)),
       address_(owner.port().add_peer(terms.theirs)),
       token_(terms.token),
       our_slot_(terms.theirs.slot),
@@ -213,16 +214,15 @@ bool ofi_link::hand_to_provider(post& next) noexcept {
     std::array<void*, 2> descriptors{next.descriptor, nullptr};
     const fi_msg message{
         pieces.data(), descriptors.data(), next.borrowed.empty() ? 1U : 2U, address_, &next, 0};
-    status = fi_sendmsg(owner_.port().get(), &message, FI_COMPLETION);
+    status = fi_sendmsg(endpoint_, &message, FI_COMPLETION);
   } else {
     void* descriptor = ofi::descriptor_of(next.borrowed_registration);
     const fi_rma_iov target{next.target.address, borrowed.iov_len, next.target.key};
     const fi_msg_rma message{&borrowed, &descriptor, 1, address_, &target, 1, &next, 0};
     const std::uint64_t write_flags =
         next.token != nullptr ? FI_COMPLETION | FI_DELIVERY_COMPLETE : owner_.write_flags();
-    status = next.what == post::kind::read
-                 ? fi_readmsg(owner_.port().get(), &message, FI_COMPLETION)
-                 : fi_writemsg(owner_.port().get(), &message, write_flags);
+    status = next.what == post::kind::read ? fi_readmsg(endpoint_, &message, FI_COMPLETION)
+                                           : fi_writemsg(endpoint_, &message, write_flags);
   }
   if (status == 0) {
     rnr_counts_.resends += next.now == post::stage::refused ? 1 : 0;

@@ -77,6 +77,7 @@ class ofi_link final : public transport_link, remote_writer {
   ofi_transport& owner_;
   peer_id peer_;
   bool dialled_;
+  fid_ep* endpoint_;
   fi_addr_t address_;
   std::uint64_t token_;
   std::uint32_t our_slot_;

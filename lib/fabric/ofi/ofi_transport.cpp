@@ -18,17 +18,21 @@ constexpr std::size_t least_unconfirmed = 32;
 /// Buffers that a peer's receipts may take.
 constexpr std::size_t receipt_allowance = 4;
 
+std::optional<ip_address> without_port(const std::optional<ip_address>& local) noexcept {
+  return local ? std::optional(local->with_port(0)) : std::nullopt;
+}
+
 }  // namespace
 
-ofi_transport::ofi_transport(const transport_host& host, reactor& events, provider chosen)
+ofi_transport::ofi_transport(const transport_host& host, reactor& events,
+                             const std::optional<ip_address>& local)
     : host_(host),
       reactor_(events),
-      port_(std::move(chosen), host.owner.settings().rnr),
+      port_(choose_provider(host.owner.settings(), local), host.owner.settings().rnr),
       pool_(port_, port_.largest_send()),
-      registrations_(port_, *host.owner.registry()) {
-  while (unposted_receives_.size() < receive_buffers()) {
-    unposted_receives_.push_back(&pool_.take(post::kind::receive, nullptr));
-  }
+      registrations_(port_, *host.owner.registry()),
+      first_address_(without_port(local)) {
+  stock(*port_.get(), receive_buffers());
   // EFA posts its own buffers at the first read, and until then is not ready for anything.
   poll();
 }
@@ -36,10 +40,35 @@ ofi_transport::ofi_transport(const transport_host& host, reactor& events, provid
 ofi_transport::~ofi_transport() {
   disarm();
   registrations_.clear();
+  further_endpoints_.clear();
   if (!port_.close()) {
     pool_.close_registrations();
     port_.close();
   }
+}
+
+void ofi_transport::stock(fid_ep& receiver, std::size_t buffers) {
+  for (; buffers != 0; --buffers) {
+    post& added = pool_.take(post::kind::receive, nullptr);
+    added.receiver = &receiver;
+    unposted_receives_.push_back(&added);
+  }
+}
+
+fid_ep& ofi_transport::endpoint_for(const channel& side_channel) {
+  const auto local = without_port(side_channel.own_address());
+  if (local == first_address_ || !port_.chosen().uses_sockets() ||
+      !host_.owner.settings().interface.empty()) {
+    return *port_.get();
+  }
+  for (const auto& [address, opened] : further_endpoints_) {
+    if (address == local) {
+      return *opened;
+    }
+  }
+  fid_ep& added = *further_endpoints_.emplace_back(local, port_.open_beside(local)).second;
+  stock(added, receive_buffers());
+  return added;
 }
 
 std::size_t ofi_transport::receive_buffers() const noexcept {
@@ -70,8 +99,9 @@ std::uint32_t ofi_transport::most_unconfirmed() const noexcept {
                                     receipt_allowance);
 }
 
-offer ofi_transport::make_offer(peer_id peer, bool, std::vector<unique_fd>&) {
-  offer ours = port_.describe();
+offer ofi_transport::make_offer(peer_id peer, bool, const channel& side_channel,
+                                std::vector<unique_fd>&) {
+  offer ours = port_.describe(endpoint_for(side_channel));
   ours.slot = peer;
   return ours;
 }
@@ -192,7 +222,11 @@ void ofi_transport::on_received(post& done, std::size_t length) noexcept try {
     kept = header.slot < links_.size() && links_[header.slot] != nullptr &&
            links_[header.slot]->on_arrival(header, done);
   }
-  unposted_receives_.push_back(kept ? &pool_.take(post::kind::receive, nullptr) : &done);
+  if (kept) [[unlikely]] {
+    stock(*done.receiver, 1);
+  } else {
+    unposted_receives_.push_back(&done);
+  }
 } catch (const error& cause) {
   break_all_links(cause.what());
 }
@@ -200,7 +234,7 @@ void ofi_transport::on_received(post& done, std::size_t length) noexcept try {
 void ofi_transport::post_receives() noexcept {
   while (!unposted_receives_.empty()) {
     post& next = *unposted_receives_.back();
-    if (fi_recv(port_.get(), next.buffer, pool_.buffer_size(), next.descriptor, FI_ADDR_UNSPEC,
+    if (fi_recv(next.receiver, next.buffer, pool_.buffer_size(), next.descriptor, FI_ADDR_UNSPEC,
                 &next) != 0) {
       return;
     }

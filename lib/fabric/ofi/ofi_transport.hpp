@@ -5,15 +5,20 @@
 
 namespace cofab::fabric {
 
-/// Links over libfabric: one endpoint, its receive buffers and its completion queue.
+/// Links over libfabric: an endpoint, its receive buffers and its completion queue.
+///
+/// Over sockets, a link uses the address that its side channel has shown to work. So a host that
+/// meets its peers on several networks has an endpoint on each.
 class ofi_transport final : public transport {
  public:
-  ofi_transport(const transport_host& host, reactor& events, provider chosen);
+  ofi_transport(const transport_host& host, reactor& events,
+                const std::optional<ip_address>& local);
   ~ofi_transport();
   ofi_transport(const ofi_transport&) = delete;
   ofi_transport& operator=(const ofi_transport&) = delete;
 
-  offer make_offer(peer_id peer, bool dialled, std::vector<unique_fd>& descriptors) override;
+  offer make_offer(peer_id peer, bool dialled, const channel& side_channel,
+                   std::vector<unique_fd>& descriptors) override;
   std::unique_ptr<transport_link> open(const link_terms& terms) override;
 
   /// As in `network`.
@@ -29,6 +34,7 @@ class ofi_transport final : public transport {
   // For the links.
   [[nodiscard]] const transport_host& host() const noexcept { return host_; }
   ofi::endpoint& port() noexcept { return port_; }
+  fid_ep& endpoint_for(const channel& side_channel);
   ofi::post_pool& pool() noexcept { return pool_; }
   ofi::registrations& registrations() noexcept { return registrations_; }
   /// How many frames a link may send that its peer has not taken yet, or 0 for any number.
@@ -52,12 +58,16 @@ class ofi_transport final : public transport {
   [[nodiscard]] std::size_t receive_buffers() const noexcept;
   [[nodiscard]] std::chrono::nanoseconds time_to_next_resend() const noexcept;
   void post_receives() noexcept;
+  void stock(fid_ep& receiver, std::size_t buffers);
 
   const transport_host& host_;
   reactor& reactor_;
   ofi::endpoint port_;
   ofi::post_pool pool_;
   ofi::registrations registrations_;
+  std::vector<std::pair<std::optional<ip_address>, ofi::handle<fid_ep>>> further_endpoints_;
+  /// That of the first endpoint, or empty for loopback.
+  std::optional<ip_address> first_address_;
   std::vector<ofi_link*> links_;
   std::vector<ofi_link*> retrying_;
   std::vector<ofi::post*> unposted_receives_;

@@ -45,6 +45,9 @@ struct post {
   /// Null once the link is gone, after which the completion is only recycled.
   ofi_link* owner;
 
+  /// Where a receive is posted.
+  fid_ep* receiver;
+
   /// A registered buffer with room for a header and a frame.
   std::byte* buffer;
   void* descriptor;

@@ -82,7 +82,7 @@ bool suits(const provider& candidate, const network_settings& settings) {
   if (candidate.traits->hardware) {
     return settings.interface.empty() || candidate.interface() == settings.interface;
   }
-  // All ranks are on this host, so nothing listens beyond it unless the user says so.
+  // Nothing listens beyond this host until a peer is there, unless the user says so.
   return address_family(candidate) == AF_UNSPEC ||
          candidate.interface() == (settings.interface.empty() ? "lo" : settings.interface);
 }
@@ -141,12 +141,39 @@ provider best_that_suits(std::vector<provider> found, const network_settings& se
 
 std::string provider::name() const { return name_of(*info); }
 
+bool provider::uses_sockets() const noexcept {
+  return !traits->hardware && address_family(*this) != AF_UNSPEC;
+}
+
+ofi::info_ptr provider::moved_to(const std::optional<ip_address>& local) const {
+  const int family = address_family(*this);
+  const ip_address place =
+      local.value_or(*ip_address::parse(family == AF_INET ? "127.0.0.1:0" : "[::1]:0"));
+  if (place.family() != family) {
+    throw error(errc::unsupported, "libfabric cannot serve peers over both IPv4 and IPv6");
+  }
+  ofi::info_ptr moved(ofi::library::get().dupinfo(info.get()));
+  if (!moved) {
+    throw std::bad_alloc();
+  }
+  std::memcpy(moved->src_addr, place.with_port(0).get(), place.size());
+  return moved;
+}
+
 std::vector<provider> find_providers(const std::string& name) {
   return find_matching(*make_hints(name));
 }
 
-provider choose_provider(const network_settings& settings) {
-  provider chosen = best_that_suits(find_providers(settings.provider), settings);
+provider choose_provider(const network_settings& settings, const std::optional<ip_address>& local) {
+  const bool follows_peer = local && settings.interface.empty();
+  std::vector<provider> found = find_providers(settings.provider);
+  std::erase_if(found, [&](const provider& each) {
+    return follows_peer && each.uses_sockets() && address_family(each) != local->family();
+  });
+  provider chosen = best_that_suits(std::move(found), settings);
+  if (follows_peer && chosen.uses_sockets()) {
+    chosen.info = chosen.moved_to(local);
+  }
   if (!chosen.is_efa()) {
     return chosen;
   }

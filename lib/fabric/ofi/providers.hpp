@@ -1,5 +1,6 @@
 #pragma once
 
+#include "fabric/connect/ip_address.hpp"
 #include "fabric/network.hpp"
 #include "fabric/ofi/library.hpp"
 
@@ -42,13 +43,21 @@ struct provider {
   [[nodiscard]] std::string name() const;
   [[nodiscard]] bool is_efa() const noexcept { return traits->rnr != rnr_style::hidden; }
   [[nodiscard]] std::string interface() const { return info->domain_attr->name; }
+
+  /// Whether it runs over the kernel's sockets, and so can be at any address of this host.
+  [[nodiscard]] bool uses_sockets() const noexcept;
+
+  /// The same at `local`, or else on loopback. Only if it `uses_sockets`.
+  [[nodiscard]] ofi::info_ptr moved_to(const std::optional<ip_address>& local) const;
 };
 
 /// All that can carry cofab, or only those called `name`. The best is first.
 std::vector<provider> find_providers(const std::string& name = {});
 
-/// Throws if the settings leave none.
-provider choose_provider(const network_settings& settings);
+/// Throws if the settings leave none. Unless they name an interface, one that uses sockets is at
+/// `local`, or else on loopback.
+provider choose_provider(const network_settings& settings,
+                         const std::optional<ip_address>& local = {});
 
 /// Throws if the settings name a provider or an interface that is not there.
 void check_named_settings(const network_settings& settings);

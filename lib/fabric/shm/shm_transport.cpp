@@ -25,7 +25,8 @@ shm_transport::shm_transport(const transport_host& host, std::size_t job_size)
       doorbell_(doorbell_memory_),
       links_(job_size) {}
 
-offer shm_transport::make_offer(peer_id peer, bool dialled, std::vector<unique_fd>& descriptors) {
+offer shm_transport::make_offer(peer_id peer, bool dialled, const channel&,
+                                std::vector<unique_fd>& descriptors) {
   descriptors.emplace_back(checked(fcntl(doorbell_memory_.get(), F_DUPFD_CLOEXEC, 0), "dup"));
   if (!dialled) {
     descriptors.push_back(make_shared_memory("cofab-link", shm::segment_size(ring_capacity_)));

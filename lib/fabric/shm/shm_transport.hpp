@@ -10,7 +10,8 @@ class shm_transport final : public transport {
  public:
   shm_transport(const transport_host& host, std::size_t job_size);
 
-  offer make_offer(peer_id peer, bool dialled, std::vector<unique_fd>& descriptors) override;
+  offer make_offer(peer_id peer, bool dialled, const channel& side_channel,
+                   std::vector<unique_fd>& descriptors) override;
   std::unique_ptr<transport_link> open(const link_terms& terms) override;
 
   bool poll(bool waiting) noexcept {
