@@ -10,14 +10,15 @@ namespace cofab::detail {
 
 using namespace std::chrono_literals;
 
-runtime_parts::runtime_parts(std::unique_ptr<fabric::network> joined, const options& valid)
+runtime_parts::runtime_parts(std::unique_ptr<fabric::network> joined, const options& valid,
+                             executor::mode how)
     : network(std::move(joined)),
       messaging(*network),
-      scheduler(messaging, static_cast<std::size_t>(valid.workers)) {}
+      scheduler(messaging, static_cast<std::size_t>(valid.workers), how) {}
 
 std::shared_ptr<runtime_parts> runtime_parts::make(std::unique_ptr<fabric::network> joined,
-                                                   const options& valid) {
-  auto parts = std::make_shared<runtime_parts>(std::move(joined), valid);
+                                                   const options& valid, executor::mode how) {
+  auto parts = std::make_shared<runtime_parts>(std::move(joined), valid, how);
   auto world = std::make_shared<comm_state>();
   world->home = &parts->scheduler;
   world->runtime_lifetime = parts;

@@ -23,6 +23,7 @@ cofab_layer(fabric
   rnr.cpp
   secret.cpp
   self_link.cpp
+  shm/piece_copier.cpp
   shm/process_copier.cpp
   shm/shm_link.cpp
   shm/shm_transport.cpp)

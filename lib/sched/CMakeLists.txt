@@ -8,6 +8,7 @@ cofab_layer(sched
   scope.cpp
   sleeper.cpp
   stealing.cpp
+  stepper.cpp
   strand.cpp
   timer_queue.cpp
   wait_list.cpp

@@ -34,9 +34,15 @@ class driver {
   virtual void wake() noexcept = 0;
 
   /// Time since some fixed moment. Any thread may call this.
-  [[nodiscard]] virtual std::chrono::nanoseconds now() const noexcept {
-    return std::chrono::steady_clock::now().time_since_epoch();
+  [[nodiscard]] std::chrono::nanoseconds now() const noexcept {
+    return clock_ != nullptr ? *clock_ : std::chrono::steady_clock::now().time_since_epoch();
   }
+
+  /// Takes the time from `clock` from now on.
+  void follow(const std::chrono::nanoseconds& clock) noexcept { clock_ = &clock; }
+
+ private:
+  const std::chrono::nanoseconds* clock_ = nullptr;
 };
 
 }  // namespace cofab::detail

@@ -28,7 +28,10 @@ void act_as(worker* role) noexcept;
 /// task that is resumed promptly stays on its worker.
 class executor {
  public:
-  executor(driver& outside, std::size_t workers);
+  /// One that is `stepped` has no threads, whatever the number of workers: a `stepper` drives it.
+  enum class mode : bool { threads, stepped };
+
+  executor(driver& outside, std::size_t workers, mode how = mode::threads);
   ~executor();
   executor(const executor&) = delete;
   executor& operator=(const executor&) = delete;
@@ -66,6 +69,7 @@ class executor {
 
  private:
   friend guest;
+  friend class stepper;
 
   using flag = std::atomic<bool>;
 

@@ -118,6 +118,7 @@ class worker {
 
  private:
   friend executor;
+  friend class stepper;
 
   void schedule_locked(job& item) noexcept;
   job* pop_locked() noexcept;
