@@ -87,10 +87,16 @@ class fifo {
 
 /// All that the engine knows of one process. It is made at first contact.
 struct peer {
-  peer(peer_id number, open_run& run, std::size_t window) noexcept : id(number), out(run, window) {}
+  peer(peer_id number, open_run& run, std::size_t credit) noexcept
+      : id(number), out(run, credit), window(credit) {}
 
   [[nodiscard]] bool has_output() const noexcept {
     return !controls.empty() || !backlog.empty() || !streams.empty();
+  }
+
+  /// True once, when a farewell can follow the last envelope.
+  bool claim_farewell() noexcept {
+    return out.link() != nullptr && backlog.empty() && !std::exchange(has_our_farewell, true);
   }
 
   /// Its counters, with those that its link keeps.
@@ -113,6 +119,8 @@ struct peer {
   outbox out;
   list<message_op> departing;
 
+  /// The credit that it starts with, and we with it. The buffer budget is as large.
+  std::size_t window;
   /// Of the peer's credit: what we hold for it, and what we have freed but not yet returned.
   std::size_t credit_spent = 0;
   std::size_t credit_freed = 0;
