@@ -76,7 +76,7 @@ task<> receive_letters(comm world, int from, std::vector<letter> letters) {
   CHECK(wrong == 0);
 }
 
-task<> check_order(comm world, int peer) {
+task<> check_buffered_order(comm world, int peer) {
   co_await when_all(send_letters(world, peer, mixed_letters(7)),
                     receive_letters(world, peer, mixed_letters(7)));
 }
@@ -209,7 +209,7 @@ task<> check_lanes(comm world, int peer) {
 
 task<> check_all_ways(comm world, int peer) {
   SUBCASE("order holds across sizes, modes and ways to receive") {
-    co_await check_order(world, peer);
+    co_await check_buffered_order(world, peer);
   }
   SUBCASE("stored messages are taken in any order of tags") {
     co_await check_stored_runs(world, peer);

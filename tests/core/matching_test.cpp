@@ -17,7 +17,7 @@ namespace {
 
 using namespace detail;
 
-constexpr std::uint32_t ranks = 3;
+constexpr std::uint32_t senders = 3;
 
 /// A message has all three parts. In a receive, a missing one is a wildcard.
 struct envelope {
@@ -37,9 +37,9 @@ class matcher {
   matcher() {
     for (const std::uint32_t context : {0U, 2U}) {
       auto& state = comms_[context] = std::make_shared<comm_state>();
-      state->size = ranks;
+      state->size = senders;
       state->context = context;
-      for (std::uint32_t peer = 0; peer < ranks; ++peer) {
+      for (std::uint32_t peer = 0; peer < senders; ++peer) {
         state->members.push_back({peer, context});
       }
     }
@@ -155,7 +155,7 @@ void apply_step(matcher& both, std::uint32_t code, std::uint32_t tags) {
   const std::uint32_t repeats = digit(64) == 63 && action < 8 ? 300 : 1;
   const std::uint32_t blanks = digit(8);
   const std::uint32_t context = 2 * digit(2);
-  const std::uint32_t source = digit(ranks);
+  const std::uint32_t source = digit(senders);
   for (std::uint32_t i = 0; i < repeats; ++i) {
     envelope next{context, source, (code + i) % tags};
     if (action < 4) {

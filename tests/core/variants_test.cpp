@@ -7,11 +7,11 @@
 namespace cofab::test {
 namespace {
 
-constexpr std::array<std::size_t, 5> sizes{0, 8, 30'000, large, 2 * mib};
+constexpr std::array<std::size_t, 5> message_sizes{0, 8, 30'000, large, 2 * mib};
 
 /// Each probe starts before its message is sent.
 task<> check_probe(comm world, int peer) {
-  for (const std::size_t size : sizes) {
+  for (const std::size_t size : message_sizes) {
     const status expected{peer, tag{size + 10}, size};
     if (world.rank() == 0) {
       co_await world.recv(peer, signal_tag, nothing);
@@ -37,7 +37,7 @@ task<> check_probe(comm world, int peer) {
 
 /// A message that a receive has matched is hidden from all others, even while its data moves.
 task<> check_matched_is_hidden(comm world, int peer) {
-  for (const std::size_t size : sizes) {
+  for (const std::size_t size : message_sizes) {
     if (world.rank() == 0) {
       co_await world.recv(peer, signal_tag, nothing);
       co_await when_all(world.ssend(peer, data_tag, pattern(size)), world.send(peer, data_tag, 1));
@@ -73,7 +73,7 @@ task<> check_nothing_there(comm world, int peer) {
 
 /// Nothing but `try_recv` drives the receiver, from first contact on.
 task<> check_try_recv(comm world, int peer) {
-  for (const std::size_t size : sizes) {
+  for (const std::size_t size : message_sizes) {
     if (world.rank() == 0) {
       co_await world.bsend(peer, data_tag, pattern(size));
     }
@@ -98,7 +98,7 @@ task<> check_try_truncates(comm world, int peer) {
               "try_recv from");
 }
 
-task<> check_no_peer(comm world) {
+task<> check_variants_with_no_peer(comm world) {
   int value = 5;
   co_await when_all(world.bsend(no_peer, data_tag, value), world.flush(no_peer),
                     world.ready(no_peer), world.persistent_send(no_peer, data_tag, value));
@@ -187,7 +187,7 @@ JOB_TEST("a message can be looked for, and made of pieces") {
   SUBCASE("looking in vain leaves no trace") { co_await check_nothing_there(world, peer); }
   SUBCASE("a loop of try_recv gets any size") { co_await check_try_recv(world, peer); }
   SUBCASE("try_recv truncates as recv does") { co_await check_try_truncates(world, peer); }
-  SUBCASE("no_peer does nothing") { co_await check_no_peer(world); }
+  SUBCASE("no_peer does nothing") { co_await check_variants_with_no_peer(world); }
   SUBCASE("wildcard receives match in order") { co_await check_wildcards_in_order(world, peer); }
   SUBCASE("and take 32 large ones at once") {
     co_await check_many_wildcard_transfers(world, large);

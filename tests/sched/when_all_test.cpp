@@ -15,7 +15,7 @@ task<int> after_yields(int yields, int value) {
   co_return value;
 }
 
-task<std::unique_ptr<int>> boxed(int value) { co_return std::make_unique<int>(value); }
+task<std::unique_ptr<int>> in_a_box(int value) { co_return std::make_unique<int>(value); }
 
 task<> interrupt_later() {
   co_await sleep_for(1ms);
@@ -29,7 +29,7 @@ task<> log_twice(std::string& log, char letter) {
 }
 
 TASK_TEST("when_all yields results in argument order, whichever finishes first") {
-  const auto all = co_await when_all(after_yields(5, 1), yield(), boxed(2), after_yields(0, 3));
+  const auto all = co_await when_all(after_yields(5, 1), yield(), in_a_box(2), after_yields(0, 3));
   static_assert(std::is_same_v<decltype(all),
                                const std::tuple<int, std::monostate, std::unique_ptr<int>, int>>);
   CHECK(std::get<0>(all) == 1);
@@ -152,16 +152,16 @@ TASK_TEST("a combinator that has been awaited gives an error") {
   check_error(co_await as_result(all), errc::invalid_argument, -1, "awaited before");
 }
 
-task<int> fibonacci(int n) {
+task<int> fibonacci_in_parts(int n) {
   if (n < 2) {
     co_return co_await after_yields(n, n);
   }
-  const auto parts = co_await when_all(fibonacci(n - 1), fibonacci(n - 2));
+  const auto parts = co_await when_all(fibonacci_in_parts(n - 1), fibonacci_in_parts(n - 2));
   co_return std::get<0>(parts) + std::get<1>(parts);
 }
 
 TASK_TEST("a tree of tasks joins every result") {
-  const int value = co_await fibonacci(20);
+  const int value = co_await fibonacci_in_parts(20);
   CHECK(value == 6765);
 }
 
