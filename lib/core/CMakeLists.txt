@@ -3,6 +3,7 @@ cofab_layer(core
   comm_state.cpp
   engine/buffering.cpp
   engine/deaths.cpp
+  engine/describing.cpp
   engine/engine.cpp
   engine/failures.cpp
   engine/leaving.cpp
@@ -12,6 +13,7 @@ cofab_layer(core
   engine/receiving.cpp
   engine/rendezvous.cpp
   engine/sending.cpp
+  engine/tracing.cpp
   matching/match_index.cpp
   matching/posted_receives.cpp
   matching/stored_message.cpp

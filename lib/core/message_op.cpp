@@ -8,19 +8,16 @@ namespace cofab::detail {
 namespace {
 
 std::string describe(const message_op& op) {
-  constexpr std::array verbs{"send to",    "ssend to",  "bsend to",  "bsend to",
-                             "connect to", "ready for", "flush to",  "access to",
-                             "recv from",  "recv from", "recv from", "probe from"};
-  static_assert(verbs.size() == static_cast<std::size_t>(message_op::kind::probe) + 1);
   if (op.lookup == message_op::manner::watching) {
-    return "next_failure";
+    return name_of(op);
   }
-  const bool attempt = op.lookup >= message_op::manner::trying;
+  const char* const preposition = op.what >= message_op::kind::recv    ? "from"
+                                  : op.what == message_op::kind::ready ? "for"
+                                                                       : "to";
   const bool tagged = op.what <= message_op::kind::bsend || op.what >= message_op::kind::recv;
   const bool any_rank = op.mode == addressing::any_source && op.rank < 0;
-  std::string text =
-      fmt::format("{}{} {}", attempt ? "try_" : "", verbs[static_cast<std::size_t>(op.what)],
-                  any_rank ? "any rank" : fmt::format("rank {}", op.rank));
+  std::string text = fmt::format("{} {} {}", name_of(op), preposition,
+                                 any_rank ? "any rank" : fmt::format("rank {}", op.rank));
   if (tagged) {
     const bool any_tag = (op.key.context & match_key::any_tag_bit) != 0;
     text += any_tag ? " with any tag" : fmt::format(" with tag {}", op.key.tag);
@@ -46,6 +43,19 @@ std::string explain(const message_op& op) {
 }
 
 }  // namespace
+
+const char* name_of(const message_op& op) noexcept {
+  static constexpr std::array names{"send",  "ssend",  "bsend", "bsend", "connect", "ready",
+                                    "flush", "access", "recv",  "recv",  "recv",    "probe"};
+  static_assert(names.size() == static_cast<std::size_t>(message_op::kind::probe) + 1);
+  if (op.lookup == message_op::manner::watching) {
+    return "next_failure";
+  }
+  if (op.lookup >= message_op::manner::trying) {
+    return op.what == message_op::kind::probe ? "try_probe" : "try_recv";
+  }
+  return names[static_cast<std::size_t>(op.what)];
+}
 
 void message_op::finish_without_starting(const executor& running) noexcept {
   const readiness was = std::exchange(start_as, readiness::used);

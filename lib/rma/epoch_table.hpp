@@ -42,6 +42,9 @@ struct epoch_state : list_link {
   window_op* pending = nullptr;
   /// A bit for each shortcut that may be its own.
   unsigned shortcuts = 0;
+  /// When it was opened, as a stamp of the `progress_clock`, and by which line.
+  std::uint32_t since = 0;
+  std::source_location where;
 };
 
 /// Finds an epoch by its id, or finds that it has ended. It allocates nothing once warm.

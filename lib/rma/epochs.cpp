@@ -36,10 +36,13 @@ const char* window_state::conflict_for(kind wanted) const noexcept {
   return nullptr;
 }
 
-epoch_state& window_state::add_epoch(kind what) {
+epoch_state& window_state::add_epoch(kind what, std::source_location where) {
   epoch_state& added = service_.epochs().add(*this, what);
   epochs_.push_back(added);
   ++open_[static_cast<std::size_t>(what)];
+  added.since = service_.here().owner().clock().stamp();
+  added.where = where;
+  trace(added, trace_event::shape::begin);
   return added;
 }
 
@@ -47,6 +50,7 @@ void window_state::end_epoch(epoch_state& epoch) noexcept {
   if (epoch.what == kind::exposure) {
     memory_->control().exposed().store(false, std::memory_order_release);
   }
+  trace(epoch, trace_event::shape::end);
   service_.forget_shortcuts(epoch);
   --open_[static_cast<std::size_t>(epoch.what)];
   unlink(epoch);
@@ -66,7 +70,7 @@ void window_state::open(opening_op& op) noexcept {
     return service_.refuse(op, errc::invalid_argument, "the window has no such rank");
   }
 
-  epoch_state& epoch = add_epoch(what);
+  epoch_state& epoch = add_epoch(what, op.where);
   epoch.hand_to(op.opened);
   op.epoch = epoch.id();
   for (const int other : ranks) {

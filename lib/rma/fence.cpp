@@ -51,20 +51,25 @@ void after_meeting(epoch_id id, bool stays_open) {
 
 }  // namespace
 
-epoch_state& window_state::open_fence(const char* operation) {
+epoch_state& window_state::open_fence(const char* operation, std::source_location where) {
   if (const char* conflict = conflict_for(kind::fence)) {
     throw error(errc::bad_epoch, fmt::format("{}: {}", operation, conflict));
   }
-  epoch_state& epoch = add_epoch(kind::fence);
+  epoch_state& epoch = add_epoch(kind::fence, where);
   epoch.barred = true;
   return epoch;
 }
 
-bool window_state::close_fence(epoch_state& epoch) {
+bool window_state::close_fence(epoch_state& epoch, std::source_location where) {
   if (std::exchange(epoch.barred, true)) {
     throw error(errc::bad_epoch, "fence: the epoch is being closed");
   }
   service_.forget_shortcuts(epoch);
+  // If it stays open, it is the next epoch.
+  trace(epoch, trace_event::shape::end);
+  epoch.since = service_.here().owner().clock().stamp();
+  epoch.where = where;
+  trace(epoch, trace_event::shape::begin);
   return !unsettled_routes_.empty();
 }
 
@@ -84,7 +89,7 @@ void window_state::miss_meeting(epoch_state& epoch, abandonment why) noexcept {
   service_.abandon_next_collective(*channel_, why);
 }
 
-epoch_handle begin_fence(const char* operation, const view_ptr& view) {
+epoch_handle begin_fence(const char* operation, const view_ptr& view, std::source_location where) {
   epoch_handle epoch(view);
   window_service::check_home(operation, epoch.ref.home);
   window_service::inside(*current_worker(), [&](window_service& service) {
@@ -92,13 +97,13 @@ epoch_handle begin_fence(const char* operation, const view_ptr& view) {
     if (window == nullptr) {
       throw error(errc::bad_epoch, fmt::format("{}: the window is closed", operation));
     }
-    window->open_fence(operation).hand_to(epoch);
+    window->open_fence(operation, where).hand_to(epoch);
   });
   return epoch;
 }
 
 task<epoch_handle> open_fence(view_ptr window, std::source_location where) {
-  epoch_handle epoch = begin_fence("fence", window);
+  epoch_handle epoch = begin_fence("fence", window, where);
   try {
     co_await meet_all(*window, where);
   } catch (...) {
@@ -114,7 +119,7 @@ task<> meet(epoch_ref epoch, view_ptr window, bool reopen, std::source_location 
   window_service::check_home("fence", epoch.home);
   bool unsettled = false;
   if (!with_epoch(epoch.id, [&](window_state& inside, epoch_state& state) {
-        unsettled = inside.close_fence(state);
+        unsettled = inside.close_fence(state, where);
       })) {
     throw error(errc::bad_epoch, "fence: the epoch is closed");
   }

@@ -149,6 +149,19 @@ void lock_agent::doze(bool asleep) noexcept {
   }
 }
 
+std::vector<lock_agent::claim> lock_agent::claims_on(const control_block& target) {
+  std::vector<claim> all;
+  const std::span slots = target.lock_slots();
+  for (std::size_t rank = 0; rank < slots.size(); ++rank) {
+    if (const std::uint64_t word = slots[rank].load(); word >> ticket_shift != 0) {
+      all.push_back({word >> ticket_shift, static_cast<int>(rank), (word & exclusive) != 0,
+                     (word & held) != 0});
+    }
+  }
+  std::ranges::sort(all, {}, &claim::ticket);
+  return all;
+}
+
 void lock_agent::show(std::uint64_t word) noexcept {
   slot_.store(shown_ = word, std::memory_order_release);
 }

@@ -6,6 +6,7 @@
 
 #include <deque>
 #include <unordered_set>
+#include <vector>
 
 namespace cofab::detail {
 
@@ -46,6 +47,17 @@ class lock_agent {
   /// Returns whether anything happened, or is about to without anybody waking us.
   bool advance() noexcept;
   void doze(bool asleep) noexcept;
+
+  /// A rank's request, as its slot shows it.
+  struct claim {
+    std::uint64_t ticket;
+    int rank;
+    bool exclusive;
+    bool held;
+  };
+
+  /// The requests for the lock of `target`, earliest first.
+  [[nodiscard]] static std::vector<claim> claims_on(const control_block& target);
 
  private:
   struct pending {

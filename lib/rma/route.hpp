@@ -108,6 +108,25 @@ class route final : lock_agent::client {
   /// Whether a flush would find nothing to do, and nothing to report.
   [[nodiscard]] bool settled() const noexcept;
 
+  // describing.cpp
+
+  /// Whether the member has posted for the last `start`, and completed for the last `post`.
+  [[nodiscard]] bool has_posted() const noexcept { return has_heard(signal::posted, accesses_); }
+  [[nodiscard]] bool has_completed() const noexcept {
+    return has_heard(signal::completed, exposures_);
+  }
+
+  /// Whether a flush with this ticket still needs something of the member.
+  [[nodiscard]] bool holds_up(std::uint64_t ticket) const noexcept {
+    return (flush_done_ < ticket && flush_asked_ >= ticket) || debt_;
+  }
+
+  /// The member's control block, if it is mapped.
+  [[nodiscard]] control_block control() const noexcept { return memory_->control(); }
+
+  /// The puts, gets and atomics that are under way.
+  [[nodiscard]] std::set<const access_op*> accesses() const;
+
   /// The access epoch that it is a target of, and the lists of the window that it is on.
   epoch_id access_epoch = 0;
   bool listed_busy = false;

@@ -122,6 +122,8 @@ class window_maker : public meeting_only {
       view_->counts.push_back(cards[rank].count);
     }
     view_->channel = ranks_.state()->derive(ranks_.rank(), std::move(members));
+    worker& here = *current_worker();
+    engine::of(here).note_origin(view_->channel, call_.where(), here);
     inside([&](window_service&) { window_->introduce(view_->channel, std::move(cards)); });
   }
 
@@ -130,17 +132,17 @@ class window_maker : public meeting_only {
     for (int distance = 1; distance < ranks_.size(); ++distance) {
       const int other = (ranks_.rank() + distance) % ranks_.size();
       while (window_->shares_with(other)) {
-        co_await ranks_.connect(other);
+        co_await ranks_.connect(other, call_.where());
         if (inside([&](window_service&) { return window_->share(other, memory); })) {
           break;
         }
-        co_await sleep_for(1ms);
+        co_await sleep_for(1ms, call_.where());
       }
     }
     // After this, all that is meant for us lies in our sockets.
     co_await call_.confirm();
     while (!inside([&](window_service&) { return window_->has_mapped_all(); })) {
-      co_await sleep_for(20us);
+      co_await sleep_for(20us, call_.where());
     }
   }
 
@@ -154,7 +156,7 @@ class window_maker : public meeting_only {
 };
 
 task<> close_window(view_ptr view, location where) {
-  const epoch_handle last_fence = begin_fence("close", view);
+  const epoch_handle last_fence = begin_fence("close", view, where);
   try {
     // An aborted epoch may have left transfers under way.
     co_await closing_op(window_op::verb::settle, last_fence.ref, every_target, where);

@@ -6,16 +6,7 @@ namespace cofab::detail {
 namespace {
 
 std::string describe(const window_op& op) {
-  constexpr std::array names{"put",   "get",    "accumulate", "",         "post",
-                             "start", "lock",   "lock_all",   "complete", "wait",
-                             "flush", "unlock", "fence"};
-  constexpr std::array fetches{"fetch_add", "exchange", "compare_swap"};
-  const char* name = names[static_cast<std::size_t>(op.action)];
-  if (op.action == window_op::verb::fetch) {
-    name = fetches[op.code];
-  } else if (op.action == window_op::verb::put && op.needs_post) {
-    name = "put_notify";
-  }
+  const char* const name = verb_of(op);
   return op.mode == addressing::rank ? fmt::format("{} on rank {}", name, op.rank) : name;
 }
 
@@ -38,6 +29,20 @@ std::string explain(const window_op& op) {
 }
 
 }  // namespace
+
+const char* verb_of(const window_op& op) noexcept {
+  constexpr std::array names{"put",   "get",    "accumulate", "",         "post",
+                             "start", "lock",   "lock_all",   "complete", "wait",
+                             "flush", "unlock", "fence"};
+  constexpr std::array fetches{"fetch_add", "exchange", "compare_swap"};
+  const char* name = names[static_cast<std::size_t>(op.action)];
+  if (op.action == window_op::verb::fetch) {
+    name = fetches[op.code];
+  } else if (op.action == window_op::verb::put && op.needs_post) {
+    name = "put_notify";
+  }
+  return name;
+}
 
 bool window_op::start(waiter& notified, worker& here) noexcept {
   if (std::exchange(start_as, readiness::used) == readiness::used) [[unlikely]] {

@@ -104,7 +104,7 @@ void window_service::cancel(window_op& op) noexcept {
 
 void window_service::add_shortcut(epoch_state& epoch, int target, std::byte* memory,
                                   std::size_t count) noexcept {
-  if (!here().threaded()) {
+  if (!here().watchful()) {
     const std::size_t index = shortcut_index(epoch.id(), target);
     shortcuts_[index] = {epoch.id(), target, memory, count};
     epoch.shortcuts |= 1U << index;

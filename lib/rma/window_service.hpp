@@ -112,6 +112,9 @@ class window_service final : public extension {
   void doze(bool asleep) noexcept override;
   [[nodiscard]] const abandonment* obstacle(const match_key& key) const noexcept override;
 
+  [[nodiscard]] const char* name_of(const message_op& op) const noexcept override;
+  void describe(census& taken) override;
+
   void dispatch(window_op& op) noexcept;
   [[nodiscard]] window_state* find_even_if_revoked(std::uint32_t context) const noexcept;
 
@@ -126,12 +129,21 @@ class window_service final : public extension {
   bool dozing_ = false;
 };
 
+inline void window_state::trace(const epoch_state& epoch, trace_event::shape what) const noexcept {
+  if (service_.here().tracing() != nullptr) [[unlikely]] {
+    record(epoch, what);
+  }
+}
+
+/// Such as "put_notify".
+const char* verb_of(const window_op& op) noexcept;
+
 inline comm channel_of(const view_ptr& window) noexcept {
   return window ? comm(window->channel) : comm();
 }
 
 /// Opens a fence epoch, whose meeting is yet to come. Errors name `operation`.
-epoch_handle begin_fence(const char* operation, const view_ptr& view);
+epoch_handle begin_fence(const char* operation, const view_ptr& view, std::source_location where);
 
 /// Its text, without the name of its code.
 std::string_view context_of(const error& failure) noexcept;

@@ -99,9 +99,9 @@ class window_state {
   // fence.cpp
 
   /// These two throw `bad_epoch`. After either the ranks meet, and `after_meeting` follows.
-  epoch_state& open_fence(const char* operation);
+  epoch_state& open_fence(const char* operation, std::source_location where);
   /// Returns whether a `settle` must come before the meeting.
-  bool close_fence(epoch_state& epoch);
+  bool close_fence(epoch_state& epoch, std::source_location where);
   void after_meeting(epoch_state& epoch, bool stays_open) noexcept;
   /// This rank will not come to the next meeting.
   void miss_meeting(epoch_state& epoch, abandonment why) noexcept;
@@ -110,6 +110,10 @@ class window_state {
 
   void on_granted(epoch_id id, const route& from) noexcept;
   void on_denied(epoch_id id, const route& from, int holder) noexcept;
+
+  // describing.cpp
+
+  void describe(census& taken);
 
   bool listed_busy = false;
 
@@ -124,7 +128,7 @@ class window_state {
   [[nodiscard]] bool is_member(int rank) const noexcept {
     return static_cast<std::size_t>(rank) < size();
   }
-  epoch_state& add_epoch(kind what);
+  epoch_state& add_epoch(kind what, std::source_location where);
   void end_epoch(epoch_state& epoch) noexcept;
   route* target_of(epoch_state& epoch, window_op& op) noexcept;
   bool check_bounds(access_op& op) noexcept;
@@ -141,6 +145,14 @@ class window_state {
   void release_locks(epoch_state& epoch) noexcept;
   epoch_state* awaiting_lock(epoch_id id, const route& from) const noexcept;
   void fail_lock(epoch_state& epoch, const mishap& why) noexcept;
+
+  // describing.cpp
+  void describe_epoch(const epoch_state& epoch, census& taken) const;
+  void describe_wait(const window_op& op, census& taken);
+  void describe_lock(int target, const control_block& block, census& taken) const;
+  [[nodiscard]] std::vector<int> missing_from(const epoch_state& epoch) const;
+  [[gnu::cold]] void record(const epoch_state& epoch, trace_event::shape what) const noexcept;
+  inline void trace(const epoch_state& epoch, trace_event::shape what) const noexcept;
 
   window_service& service_;
   std::shared_ptr<window_memory> memory_;

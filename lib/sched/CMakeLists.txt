@@ -4,6 +4,8 @@ cofab_layer(sched
   error.cpp
   executor.cpp
   join.cpp
+  observing.cpp
+  progress_clock.cpp
   role.cpp
   scope.cpp
   sleeper.cpp

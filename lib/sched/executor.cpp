@@ -150,7 +150,7 @@ bool executor::pass_time(seat& self, const flag& stop, idling manner) noexcept {
   const duration idle = now - self.idle_since;
   if (idle > awake_time && begin_sleep()) {
     if (const duration limit = arm(self, stop, idle); limit > duration::zero()) {
-      sleeper_.sleep(driver_.descriptor(), limit);
+      sleep(self, limit);
     }
     end_sleep(self);
     if (threaded_ && !self.busy()) {
@@ -200,6 +200,7 @@ guest::advice executor::work_for_guest(const flag& interrupt) noexcept {
     const duration idle = first_.last_tick - first_.idle_since;
     if (idle > awake_time && begin_sleep()) {
       if (const duration limit = arm(first_, interrupt, idle); limit > duration::zero()) {
+        note_sleep(first_);
         return {limit, driver_.descriptor()};
       }
       end_sleep(first_);

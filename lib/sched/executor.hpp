@@ -1,9 +1,12 @@
 #pragma once
 
 #include "sched/driver.hpp"
+#include "sched/progress_clock.hpp"
 #include "sched/sleeper.hpp"
 #include "sched/timer_queue.hpp"
+#include "sched/tracer.hpp"
 
+#include <cofab/detail/foreign.hpp>
 #include <cofab/detail/guest.hpp>
 #include <cofab/detail/worker.hpp>
 
@@ -66,6 +69,33 @@ class executor {
   /// Schedules the caller's job and blocks, as the first worker whenever that role is free.
   void run(caller& self) noexcept;
   void finish(caller& waiting, worker& here) noexcept;
+
+  // observing.cpp
+
+  struct overview {
+    /// Its own threads, and those that are in `block_on`.
+    std::size_t threads;
+    std::size_t callers;
+    /// Whether another event loop has ever started an operation.
+    bool serves_loop;
+    /// Whether a job is ready, or runs on another worker.
+    bool has_work;
+    std::uint64_t steals;
+    std::uint64_t sleeps;
+  };
+
+  [[nodiscard]] overview look_around(const worker& here);
+  [[nodiscard]] std::vector<local_wait> local_waits(duration now);
+  void add_wait(remote_completion& wait) noexcept;
+  void remove_wait(remote_completion& wait) noexcept;
+
+  /// The driver reads it, on one worker at a time.
+  [[nodiscard]] progress_clock& clock() noexcept { return clock_; }
+  [[nodiscard]] unsigned total_turns() const noexcept;
+
+  /// Call this on a worker. `timeline` must outlive the executor.
+  void trace_to(tracer& timeline) noexcept;
+  [[nodiscard]] std::size_t number_of(const worker& one) const noexcept;
 
  private:
   friend guest;
@@ -135,7 +165,10 @@ class executor {
   bool scout(seat& self, const flag& stop, std::unique_lock<std::mutex>& lock) noexcept;
   bool look_twice(seat& self) noexcept;
   bool steal(seat& self, duration now) noexcept;
-  [[nodiscard]] unsigned total_turns() const noexcept;
+
+  // observing.cpp
+  void sleep(seat& self, duration limit) noexcept;
+  void note_sleep(const seat& self) noexcept;
 
   // role.cpp
   bool take_role(const candidate& taker) noexcept;
@@ -151,6 +184,7 @@ class executor {
   const bool threaded_;
   std::vector<std::unique_ptr<seat>> seats_;
   seat& first_;
+  progress_clock clock_{driver_.now()};
   timer_queue timers_;
   std::atomic<duration> last_event_check_{};
   flag stopping_ = false;
@@ -175,9 +209,16 @@ class executor {
   alignas(64) std::atomic<const candidate*> role_holder_ = nullptr;
   std::atomic<unsigned> awake_callers_ = 0;
   std::atomic<std::size_t> candidate_count_ = 0;
+  std::atomic<unsigned> callers_asleep_ = 0;
   flag has_had_guests_ = false;
+  flag serves_loop_ = false;
   /// A guest has left the driver armed. It belongs to whoever holds the role.
   bool armed_by_guest_ = false;
+
+  std::atomic<std::uint64_t> steals_ = 0;
+  std::atomic<std::uint64_t> sleeps_ = 0;
+  spin_lock waits_lock_;
+  list<remote_completion> waits_;
 
   std::mutex mutex_;  // Guards the rest, and each seat's `summoned`.
   job_queue inbox_;

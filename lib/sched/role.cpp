@@ -123,6 +123,7 @@ void executor::release_role() noexcept {
 }
 
 void executor::wait_for_role(caller& self) noexcept {
+  ++callers_asleep_;
   --awake_callers_;
   std::unique_lock lock(mutex_);
   enlist(self);
@@ -136,6 +137,7 @@ void executor::wait_for_role(caller& self) noexcept {
   }
   delist(self);
   ++awake_callers_;
+  --callers_asleep_;
 }
 
 /// Called by one who will not take the role again.
@@ -194,7 +196,10 @@ void executor::see_off(guest& visitor) noexcept {
   offer_role();
 }
 
-bool guest::is_needed(const executor& host) noexcept { return !host.threaded_; }
+bool guest::is_needed(executor& host) noexcept {
+  host.serves_loop_.store(true, std::memory_order_relaxed);
+  return !host.threaded_;
+}
 
 guest::advice guest::work(executor& host, const std::atomic<bool>& interrupt) noexcept {
   return host.host(*this, interrupt);

@@ -185,6 +185,7 @@ bool executor::steal(seat& self, duration now) noexcept {
            --count) {
         if (job* const item = victim.pop()) {
           self.schedule(*item);
+          steals_.fetch_add(1, relaxed);
         }
       }
       if (self.busy()) {

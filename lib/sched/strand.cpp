@@ -1,9 +1,19 @@
+#include "sched/tracer.hpp"
+
 #include <cofab/detail/strand.hpp>
 
 // Three parties race to a waiting strand: its own worker as it parks, the operation as it finishes,
 // and a canceller. Whichever is the last to let go schedules it.
 
 namespace cofab::detail {
+
+void strand::resume_in_trace(worker& here) noexcept {
+  tracer& timeline = *here.tracing();
+  timeline.record(
+      here, {trace_event::shape::enter, "task", origin.function_name(), trace_id(this), origin});
+  resume_coroutines();
+  timeline.record(here, {trace_event::shape::leave});
+}
 
 /// Returns false if the operation has finished already.
 bool strand::park(worker& here) noexcept {

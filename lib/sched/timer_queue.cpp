@@ -36,6 +36,17 @@ void timer_queue::expire(duration now, worker& here) noexcept {
   note_next_deadline();
 }
 
+std::vector<local_wait> timer_queue::waits(duration now) {
+  const std::lock_guard lock(mutex_);
+  std::vector<local_wait> all;
+  for (const auto& [place, timer] : timers_) {
+    const duration left = std::max(timer->deadline_ - now, duration::zero());
+    all.push_back({timer->site_, timer->length_ - std::min(left, timer->length_), true,
+                   timer->length_ < century ? std::optional(left) : std::nullopt});
+  }
+  return all;
+}
+
 bool sleep_op::start(waiter& parent, worker& here) noexcept {
   parent_ = &parent;
   cancelled_ = false;

@@ -6,8 +6,19 @@
 #include <map>
 #include <memory_resource>
 #include <mutex>
+#include <optional>
+#include <vector>
 
 namespace cofab::detail {
+
+/// A wait that involves no other rank.
+struct local_wait {
+  wait_site site;
+  duration age;
+  bool timer = false;
+  /// For a timer that will end: how soon.
+  std::optional<duration> due{};
+};
 
 /// Sleeping tasks by deadline. Equal deadlines end in the order they began. Thread-safe.
 class timer_queue {
@@ -19,6 +30,7 @@ class timer_queue {
   bool add(sleep_op& timer, duration now);
   void cancel(sleep_op& timer, worker& here) noexcept;
   void expire(duration now, worker& here) noexcept;
+  [[nodiscard]] std::vector<local_wait> waits(duration now);
 
  private:
   void note_next_deadline() noexcept;

@@ -43,6 +43,12 @@ void dispatch(executor& owner, job& item) noexcept {
   }
 }
 
+void remote_completion::expect(waiter& parent, worker& here) noexcept {
+  parent_ = &parent;
+  owner_ = &here.owner();
+  owner_->add_wait(*this);
+}
+
 void remote_completion::complete(const operation_base* failed) noexcept {
   failed_ = failed;
   dispatch(*owner_, *this);
@@ -50,6 +56,7 @@ void remote_completion::complete(const operation_base* failed) noexcept {
 
 void remote_completion::deliver(job& base, worker& here) noexcept {
   auto& self = static_cast<remote_completion&>(base);
+  self.owner_->remove_wait(self);
   self.parent_->notify(here, self.failed_);
 }
 

@@ -100,7 +100,10 @@ task<comm> make_communicator(comm_ptr parent, collective_kind kind, std::optiona
     }
     members.push_back({parent->members[rank].peer, all[rank].context});
   }
-  co_return comm(parent->derive(own_rank, std::move(members)));
+  const comm_ptr made = parent->derive(own_rank, std::move(members));
+  worker& here = *current_worker();
+  engine::of(here).note_origin(made, where, here);
+  co_return comm(made);
 }
 
 }  // namespace

@@ -40,6 +40,12 @@ task<> collective::confirm() const {
   }
 }
 
+void collective::trace(bool beginning) const noexcept {
+  const worker& here = *current_worker();
+  here.tracing()->record(here, {beginning ? trace_event::shape::begin : trace_event::shape::end,
+                                "collective", call_.name, trace_id(this), call_.where});
+}
+
 void collective::throw_foreign() const {
   throw error(
       errc::invalid_argument,

@@ -36,11 +36,27 @@ class collective {
 
   /// For one that stands outside that order.
   collective(const comm_ptr& comm, const signature& ours, std::source_location where, tag sequence)
-      : comm_(comm), ours_(ours), where_(where), sequence_(sequence) {
-    if (comm->home != &current_worker()->owner()) [[unlikely]] {
+      : comm_(comm), ours_(ours), call_{comm.get(), name_of(ours), where}, sequence_(sequence) {
+    const worker& here = *current_worker();
+    if (comm->home != &here.owner()) [[unlikely]] {
       throw_foreign();
     }
+    traced_ = here.tracing() != nullptr;
+    if (traced_) [[unlikely]] {
+      trace(true);
+    }
   }
+
+  ~collective() {
+    if (traced_) [[unlikely]] {
+      trace(false);
+    }
+  }
+
+  collective(const collective&) = delete;
+  collective& operator=(const collective&) = delete;
+
+  [[nodiscard]] std::source_location where() const noexcept { return call_.where; }
 
   [[nodiscard]] std::size_t rank() const noexcept { return static_cast<std::size_t>(comm_->rank); }
   [[nodiscard]] std::size_t size() const noexcept { return static_cast<std::size_t>(comm_->size); }
@@ -80,7 +96,7 @@ class collective {
     std::memcpy(start + load.size(), &ours_.size, sizeof ours_.size);
     std::memcpy(start + load.size() + sizeof ours_.size, &ours_.form, sizeof ours_.form);
     const bytes sent(start, load.size() + sizeof ours_);
-    return {comm_, sequence_, step.to(), sent, step.from(), {}, where_};
+    return {comm_, sequence_, step.to(), sent, step.from(), {}, call_};
   }
 
   void check(const meeting& step, stored_message& heard) {
@@ -105,7 +121,7 @@ class collective {
   /// Either rank may be `no_peer`.
   exchange_op<recv_op> exchange(destination to, bytes sent, destination from,
                                 writable_bytes received) const noexcept {
-    return {comm_, sequence_, to, sent, from, received, where_};
+    return {comm_, sequence_, to, sent, from, received, call_};
   }
 
   exchange_op<recv_op> exchange(std::size_t to, bytes sent, std::size_t from,
@@ -145,6 +161,7 @@ class collective {
   [[noreturn]] void abandon() const;
 
  private:
+  void trace(bool beginning) const noexcept;
   [[noreturn]] void throw_foreign() const;
   [[noreturn]] void refuse_signature(std::size_t other_rank, signature theirs);
   [[noreturn]] void refuse_root(int root);
@@ -152,9 +169,10 @@ class collective {
 
   const comm_ptr& comm_;
   const signature& ours_;
-  std::source_location where_;
+  collective_call call_;
   tag sequence_;
   bool in_operator_ = false;
+  bool traced_;
   std::array<std::byte, 64> small_stage_;
   stored_message_ptr staged_;
   std::string mistake_;

@@ -13,12 +13,14 @@ class [[nodiscard]] exchange_op final : public join {
  public:
   exchange_op(const std::shared_ptr<comm_state>& comm, tag sequence, destination to,
               std::span<const std::byte> sent, destination from, std::span<std::byte> received,
-              std::source_location where) noexcept
+              const collective_call& call) noexcept
       : send_(send_op(message_op::kind::send, *comm, to, sequence, internal_context,
-                      {sent, nullptr}, where),
+                      {sent, nullptr}, call.where),
               comm->context | internal_context),
         receive_(any_size ? message_op::kind::recv_message : message_op::kind::recv, comm, from,
-                 sequence, internal_context, received, where) {
+                 sequence, internal_context, received, call.where) {
+    send_.in_collective = receive_.in_collective = 1;
+    send_.call = receive_.call = &call;
     start_alone();
   }
 
@@ -48,7 +50,7 @@ class [[nodiscard]] exchange_op final : public join {
   }
 
   collective_send send_;
-  Receive receive_;
+  collective_receive<Receive> receive_;
 };
 
 }  // namespace cofab::detail

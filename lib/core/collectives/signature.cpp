@@ -12,18 +12,19 @@ std::size_t field(signature call, unsigned first_bit, unsigned end_bit) noexcept
 }
 
 /// The names count from 1.
-std::string_view name_at(std::span<const char* const> names, std::size_t number) noexcept {
+template <class Names>
+std::string_view name_at(const Names& names, std::size_t number) noexcept {
   return number - 1 < names.size() ? names[number - 1] : "unknown";
 }
 
 }  // namespace
 
 std::string_view name_of(signature call) noexcept {
-  static constexpr std::array names{"barrier",   "making a window", "fence",     "close",
-                                    "dup",       "shrink",          "split",     "allgather",
-                                    "alltoall",  "allreduce",       "scan",      "exclusive_scan",
-                                    "broadcast", "reduce",          "gather",    "scatter",
-                                    "gather",    "scatter",         "allgather", "alltoall"};
+  static constexpr auto names = std::to_array<std::string_view>(
+      {"barrier", "making a window", "fence",     "close",     "dup",
+       "shrink",  "split",           "allgather", "alltoall",  "allreduce",
+       "scan",    "exclusive_scan",  "broadcast", "reduce",    "gather",
+       "scatter", "gather",          "scatter",   "allgather", "alltoall"});
   return name_at(names, field(call, form_bit::kind, form_bit::op));
 }
 

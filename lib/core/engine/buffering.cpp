@@ -46,6 +46,7 @@ struct engine::buffered_copy : send_state, waiter {
     data = reinterpret_cast<std::byte*>(this + 1);
     size = original.size;
     parent = this;
+    since = original.since;
     fabric::copy_bytes(data, {original.data, size});
   }
 
@@ -88,12 +89,15 @@ void engine::destroy_copy(peer& to, send_state& op) noexcept {
   free_block(&done, footprint);
 }
 
+/// More than one if it is a run.
+std::size_t engine::messages_in(const send_state& op) noexcept {
+  const bool copy = op.what == message_op::kind::buffered_copy && op.size != 0;
+  return copy ? op.size / static_cast<const buffered_copy&>(op).unit : 1;
+}
+
 record_kind engine::record_kind_of(const send_state& op) noexcept {
-  if (op.what != message_op::kind::buffered_copy) {
-    return record_kind::eager;
-  }
-  const std::size_t unit = static_cast<const buffered_copy&>(op).unit;
-  return unit == op.size ? record_kind::eager : run_kind(unit);
+  const std::size_t count = messages_in(op);
+  return count == 1 ? record_kind::eager : run_kind(op.size / count);
 }
 
 /// Puts a copy of the message in line. Returns false if there is no memory for it.
@@ -202,6 +206,7 @@ bool engine::admit_waiting_bsends(peer& to) noexcept {
 
 bool engine::begin(flush_op& op, worker& here) noexcept {
   here_ = &here;
+  stamp(op, here);
   serve_peers();
   op.order = ++last_ticket_;
   op.awaited = std::max(op.rank, 0);

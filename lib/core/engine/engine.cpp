@@ -42,7 +42,12 @@ bool engine::start_among_workers(message_op& op, worker& here, bool hurried) noe
 }
 
 bool engine::begin_any(message_op& op) noexcept {
+  return tracer_ != nullptr ? begin_in_trace(op) : begin_by_kind(op);
+}
+
+bool engine::begin_by_kind(message_op& op) noexcept {
   if (op.what == message_op::kind::extended) {
+    stamp(op, *here_);
     return extension_->begin(op);
   }
   if (op.what == message_op::kind::flush) {
@@ -113,6 +118,7 @@ bool engine::check_events(worker& here) noexcept {
   if (!inside) {
     return false;
   }
+  read_clock();
   bool news = network_.check_events();
   news |= next_expiry_ != duration::max() && expire_sends();
   return serve_peers() || news;
@@ -120,6 +126,10 @@ bool engine::check_events(worker& here) noexcept {
 
 duration engine::arm(worker& here, duration idle) noexcept {
   const visit inside(*this, here, visit::polling);
+  read_clock();
+  if (watcher_) {
+    watcher_->on_idle();
+  }
   duration limit = network_.arm(idle);
   if (next_expiry_ != duration::max()) {
     limit = std::clamp(next_expiry_ - now(), duration::zero(), limit);

@@ -8,12 +8,23 @@
 #include "sched/executor.hpp"
 
 #include <cofab/buffered.hpp>
+#include <cofab/counters.hpp>
 
 #include <map>
 
 namespace cofab::detail {
 
+class census;
 class extension;
+
+/// What watches a real process on behalf of people. The engine owns it, and calls it from inside.
+class watcher {
+ public:
+  virtual ~watcher() = default;
+
+  /// The process is about to sleep.
+  virtual void on_idle() noexcept = 0;
+};
 
 /// Why a collective failed.
 struct abandonment {
@@ -41,7 +52,7 @@ class engine final : public driver, fabric::link_events {
   // As in the operation protocol.
   template <class Op>
   bool start(Op& op, worker& here) noexcept {
-    if (here.threaded()) [[unlikely]] {
+    if (here.watchful()) [[unlikely]] {
       return start_among_workers(op, here);
     }
     return begin(op, here);
@@ -50,10 +61,11 @@ class engine final : public driver, fabric::link_events {
   template <class Op>
   batch_start start_all(std::span<Op> ops, waiter& notified, worker& here) noexcept {
     const visit inside(*this, here, [](gate& door) { return door.try_enter_soon(); });
+    const bool direct = inside && tracer_ == nullptr;
     batch_start started;
     for (Op& op : ops) {
       if (op.ready_to_start(notified, here) &&
-          !(inside ? begin(op, here) : start_among_workers(op, here, true))) [[likely]] {
+          !(direct ? begin(op, here) : start_among_workers(op, here, true))) [[likely]] {
         ++started.running;
       } else if (op.failed() && started.first_failure == nullptr) {
         started.first_failure = &op;
@@ -89,6 +101,28 @@ class engine final : public driver, fabric::link_events {
   /// Delivers what is buffered and says goodbye. Keep polling, and asking, until `has_left`.
   void leave(worker& here) noexcept;
   bool has_left(worker& here) noexcept;
+
+  // describing.cpp
+
+  /// Lets reports name `comm`, which was made at `where`, for as long as it lives.
+  void note_origin(const std::shared_ptr<comm_state>& comm, std::source_location where,
+                   worker& here);
+
+  /// Returns `act()`, called inside the engine.
+  template <class Action>
+  decltype(auto) while_inside(worker& here, Action act) {
+    const visit inside(*this, here);
+    return act();
+  }
+
+  // These are called inside the engine. `timeline` may be null, and lives as long as `installed`.
+  void install(std::unique_ptr<watcher> installed, tracer* timeline) noexcept;
+  void describe(census& taken);
+  [[nodiscard]] counters count() const noexcept;
+  [[nodiscard]] worker& occupant() const noexcept { return *here_; }
+
+  /// When a task last ran or a frame last arrived, as of the last check for events.
+  [[nodiscard]] duration last_progress() const noexcept;
 
   void flush(worker& here) noexcept override;
   bool poll(worker& here, bool waiting) noexcept override;
@@ -168,6 +202,7 @@ class engine final : public driver, fabric::link_events {
   bool poll_inside(bool waiting) noexcept;
   void catch_up() noexcept;
   bool begin_any(message_op& op) noexcept;
+  bool begin_by_kind(message_op& op) noexcept;
   void step_out() noexcept;
   bool follow_up() noexcept;
   bool serve_peers() noexcept;
@@ -183,8 +218,59 @@ class engine final : public driver, fabric::link_events {
   }
 
   void complete(message_op& op) noexcept {
+    if (tracer_ != nullptr) [[unlikely]] {
+      trace_end(op);
+    }
+    report_completion(op);
+  }
+
+  void report_completion(message_op& op) noexcept {
     op.finish();
     op.parent->notify(*here_, op.error == errc{} ? nullptr : &op);
+  }
+
+  /// Completes a receive that has got the latest eager record of `from`.
+  void complete_delivery(recv_state& op, const peer& from) noexcept {
+    if (tracer_ != nullptr) [[unlikely]] {
+      trace_arrival(op, from.id, arrow_of(from.records_received));
+      trace_end(op);
+    }
+    report_completion(op);
+  }
+
+  // describing.cpp
+  void read_clock() noexcept;
+  void describe_peer(peer& other, census& taken) const;
+  [[nodiscard]] bool is_leaving() const noexcept;
+  static void add_counts(const peer& other, counters& sum) noexcept;
+
+  /// Keeps the counts of a peer that is about to be forgotten.
+  void retire_counts(const peer& other) noexcept { add_counts(other, totals_); }
+
+  static void stamp(message_op& op, const worker& here) noexcept {
+    op.since = here.owner().clock().stamp();
+  }
+
+  // tracing.cpp
+  bool begin_in_trace(message_op& op) noexcept;
+  [[nodiscard]] trace_event event_for(const message_op& op, trace_event::shape what) const noexcept;
+  [[gnu::cold]] void trace_end(const message_op& op) const noexcept;
+  [[gnu::cold]] void trace_departure(const send_state& op, const peer& to, std::uint64_t arrow,
+                                     duration time) const noexcept;
+  [[gnu::cold]] void trace_arrival(const recv_state& op, peer_id from,
+                                   std::uint64_t arrow) const noexcept;
+  void trace_stall(const peer& to, trace_event::shape what) const noexcept;
+
+  // Both ends know a message by its place among the link's eager records, or by its rendezvous.
+  static std::uint64_t arrow_of(std::uint64_t serial) noexcept { return serial & 0xffffffff; }
+  static std::uint64_t arrow_of(transfer_id id) noexcept {
+    return (std::uint64_t{id.index} + 1) << 32 | id.generation;
+  }
+
+  void note_arrival(const recv_state& op, peer_id from, std::uint64_t arrow) const noexcept {
+    if (tracer_ != nullptr) [[unlikely]] {
+      trace_arrival(op, from, arrow);
+    }
   }
 
   // peers.cpp
@@ -202,7 +288,7 @@ class engine final : public driver, fabric::link_events {
   void drain_queues(peer& to) noexcept;
   bool emit(peer& to, send_state& op) noexcept;
   [[nodiscard]] bool can_afford(const peer& to, const send_state& op) const noexcept;
-  static bool emit_eagerly(peer& to, const send_state& op) noexcept;
+  bool emit_eagerly(peer& to, const send_state& op) noexcept;
   static bool emit_in_parts(peer& to, const send_state& op) noexcept;
   void queue_control(peer& to, const control_record& record, message_op* waiting = nullptr);
   bool finish_departed(peer& to) noexcept;
@@ -220,6 +306,7 @@ class engine final : public driver, fabric::link_events {
   send_state* make_copy(peer& to, const send_state& original, std::size_t room,
                         std::uint64_t ticket) noexcept;
   bool queue_copy_of(peer& to, const send_state& op) noexcept;
+  static std::size_t messages_in(const send_state& op) noexcept;
   static record_kind record_kind_of(const send_state& op) noexcept;
   static void destroy_copy(peer& to, send_state& op) noexcept;
   bool admit_waiting_bsends(peer& to) noexcept;
@@ -283,6 +370,7 @@ class engine final : public driver, fabric::link_events {
   bool on_data(peer& from, std::uint32_t index, bytes payload);
   void on_written(peer_id id, transfer_id transfer) noexcept override;
   bool accept(peer& from, std::uint32_t index, recv_state* op);
+  void conclude(recv_state& op, const peer& from, std::uint32_t index) noexcept;
   void finish_incoming(peer& from, std::uint32_t index) noexcept;
   void begin_stream(peer& to, std::uint32_t index);
   static bool stream(peer& to, std::uint32_t index) noexcept;
@@ -329,6 +417,7 @@ class engine final : public driver, fabric::link_events {
   fabric::network& network_;
   /// The worker that is inside the engine.
   worker* here_ = nullptr;
+  tracer* tracer_ = nullptr;
   std::vector<std::unique_ptr<peer>> peers_;
   /// The credit that each peer starts with, and we with each peer. The buffer budget is as large.
   std::size_t window_;
@@ -360,6 +449,11 @@ class engine final : public driver, fabric::link_events {
   std::vector<std::weak_ptr<comm_state>> communicators_;
   std::atomic<std::uint64_t> last_context_ = 0;
   bool leaving_ = false;
+
+  /// What no peer counts.
+  counters totals_;
+  std::vector<std::pair<std::weak_ptr<comm_state>, std::source_location>> origins_;
+  std::unique_ptr<watcher> watcher_;
   gate gate_;
 };
 

@@ -36,6 +36,12 @@ class extension {
   /// For a key with `extension_context`: why its message will never come, or is of no use.
   [[nodiscard]] virtual const abandonment* obstacle(const match_key& key) const noexcept = 0;
 
+  /// Such as "put", for one of its operations.
+  [[nodiscard]] virtual const char* name_of(const message_op& op) const noexcept = 0;
+
+  /// Adds its operations that wait, and its other state.
+  virtual void describe(census& taken) = 0;
+
   // What the engine offers in return.
 
   [[nodiscard]] fabric::network& network() const noexcept { return host_.network_; }
@@ -91,10 +97,11 @@ class extension {
 
   static bool start(message_op& op, worker& here) noexcept {
     engine& host = engine::of(here);
-    if (here.threaded()) [[unlikely]] {
+    if (here.watchful()) [[unlikely]] {
       return host.start_among_workers(op, here);
     }
     host.here_ = &here;
+    engine::stamp(op, here);
     return host.extension_->begin(op);
   }
 

@@ -12,6 +12,16 @@ namespace cofab::detail {
 
 using fabric::bytes;
 
+/// What an outbox has sent.
+struct traffic {
+  std::uint64_t frames = 0;
+  /// Each is an eager message or a run.
+  std::uint64_t records = 0;
+  /// The messages that are no record of their own: in a rendezvous, or behind the first of a run.
+  std::uint64_t other_messages = 0;
+  std::uint64_t bytes = 0;
+};
+
 /// Packs records into frames for one link. Small ones gather in a frame whose room on the link is
 /// already certain, so a record that was accepted never waits for the peer.
 class outbox {
@@ -69,7 +79,7 @@ class outbox {
     }
     flush();
     if (sizeof head + body.size() > link_->limits.batch / 2) {
-      return link_->transmit(fabric::bytes_of(head), body);
+      return transmit(fabric::bytes_of(head), body);
     }
     if (!link_->has_room(link_->limits.batch, 1)) {
       return false;
@@ -103,6 +113,7 @@ class outbox {
           run_kind(run_.unit), run_.unit + static_cast<std::size_t>(added), run_.context, run_.tag);
       std::memcpy(cursor_ - run_.unit - sizeof header, &header, sizeof header);
       credit -= added;
+      count_others(static_cast<std::size_t>(added) / run_.unit, static_cast<std::size_t>(added));
     }
     cursor_ = run_.next;
     end_ = std::max(cursor_, frame_.get() + link_->limits.batch);
@@ -113,9 +124,39 @@ class outbox {
     if (gathering()) {
       end_run();
       // Only a link that has broken refuses it, and then the count that `mark` gave never comes.
-      link_->transmit({frame_.get(), cursor_}, {});
+      transmit({frame_.get(), cursor_}, {});
       cursor_ = end_ = frame_.get();
     }
+  }
+
+  /// Sends a frame of its own. Nothing may be gathering.
+  bool transmit(bytes head, bytes body) noexcept {
+    const bool taken = link_->transmit(head, body);
+    sent_.frames += taken ? 1 : 0;
+    return taken;
+  }
+
+  /// Charges for an eager record that was accepted.
+  void pay_for(std::size_t payload_size) noexcept {
+    credit -= credit_for(payload_size);
+    ++sent_.records;
+    sent_.bytes += payload_size;
+  }
+
+  void count_others(std::size_t messages, std::size_t size) noexcept {
+    sent_.other_messages += messages;
+    sent_.bytes += size;
+  }
+
+  /// It includes the run that is open.
+  [[nodiscard]] traffic sent() const noexcept {
+    traffic all = sent_;
+    if (run_.next != nullptr) {
+      const auto added = static_cast<std::size_t>(run_.next - cursor_);
+      all.other_messages += added / run_.unit;
+      all.bytes += added;
+    }
+    return all;
   }
 
   /// How much more we may send eagerly. Buffered messages may overdraw it.
@@ -130,6 +171,7 @@ class outbox {
     run_.end = limit - static_cast<std::uint32_t>(limit - run_.next) % run_.unit;
   }
 
+  traffic sent_;
   fabric::link* link_ = nullptr;
   std::byte* cursor_ = nullptr;
   std::byte* end_ = nullptr;

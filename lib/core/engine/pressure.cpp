@@ -52,6 +52,7 @@ void engine::note_stall(peer& to) const noexcept {
   if (!to.stalled_since && to.out.link() != nullptr) {
     to.stalled_since = now();
     ++to.pressure.rnr_events;
+    trace_stall(to, trace_event::shape::begin);
   }
 }
 
@@ -59,6 +60,7 @@ void engine::end_stall(peer& to) const noexcept {
   if (to.stalled_since) {
     to.pressure.stalled += now() - *to.stalled_since;
     to.stalled_since.reset();
+    trace_stall(to, trace_event::shape::end);
   }
 }
 

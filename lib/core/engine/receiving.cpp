@@ -27,6 +27,7 @@ match_key key_of(const peer& from, record_header header) noexcept {
 
 [[gnu::always_inline]] inline bool engine::begin(recv_state& op, worker& here) noexcept {
   here_ = &here;
+  stamp(op, here);
   if (op.lookup != message_op::manner::receiving) [[unlikely]] {
     return begin_looking(op);
   }
@@ -123,6 +124,9 @@ void engine::receive_from_run(recv_state& op, stored_message& run) {
   const bytes rest = run.payload().subspan(run.taken);
   const match_key pattern = op.key;
   const std::size_t taken = deliver_from_run(op, run.key, rest, run.unit);
+  if (run.taken == 0) {
+    note_arrival(op, run.key.peer, arrow_of(run.serial));
+  }
   op.finish();
   if (rest.size() == taken) {
     const stored_message_ptr spent = unstore(run);
@@ -137,12 +141,14 @@ void engine::receive_from_run(recv_state& op, stored_message& run) {
 void engine::receive_stored(recv_state& op, stored_message_ptr message) {
   const match_key key = message->key;
   const bytes payload = message->payload();
+  const std::uint64_t arrow = arrow_of(message->serial);
   if (op.what == message_op::kind::recv_message) {
     static_cast<recv_message_state&>(op).storage = std::move(message);
   } else {
     fabric::copy_bytes(op.data, payload.first(std::min(op.size, payload.size())));
   }
   describe_message(op, key, payload.size());
+  note_arrival(op, key.peer, arrow);
   op.finish();
   free_credit(*peers_[key.peer], payload.size());
 }
@@ -176,6 +182,8 @@ void engine::describe_message(recv_state& op, const match_key& key, std::size_t 
 
 inline bool engine::charge(peer& from, std::size_t size) const noexcept {
   from.credit_spent += credit_cost(size);
+  ++from.records_received;
+  from.bytes_received += size;
   // Its credit, its buffer budget, and the message and the run that may overshoot that.
   return from.credit_spent <= 3 * window_;
 }
@@ -196,6 +204,7 @@ void engine::store(stored_message_ptr message) {
   if (!probes_.empty()) [[unlikely]] {
     answer_probes(*message);
   }
+  totals_.unexpected_messages += message->count();
   quick_.absent = fast_path::no_pattern;
   unexpected_.add(std::move(message));
 }
@@ -207,10 +216,11 @@ void engine::store(stored_message_ptr message) {
   }
   if (recv_state* const op = posted_.take(key)) [[likely]] {
     deliver(*op, key, payload);
-    complete(*op);
+    complete_delivery(*op, from);
     free_credit(from, payload.size());
   } else {
     stored_message_ptr message = stored_message::make(key, payload.size());
+    message->serial = static_cast<std::uint32_t>(from.records_received);
     fabric::copy_bytes(message->payload().data(), payload);
     store(std::move(message));
   }
@@ -221,18 +231,21 @@ bool engine::on_run(peer& from, const match_key& key, std::uint32_t unit, bytes 
   if (payload.size() % unit != 0 || !charge(from, payload.size())) {
     return false;
   }
+  totals_.messages_received += std::max<std::size_t>(payload.size() / unit, 1) - 1;
   for (std::size_t taken = 0; taken != payload.size();) {
     recv_state* const op = posted_.take(key);
     if (op == nullptr) {
       stored_message_ptr run = stored_message::make(key, payload.size());
       fabric::copy_bytes(run->payload().data() + taken, payload.subspan(taken));
-      run->unit = unit;
+      run->serial = static_cast<std::uint32_t>(from.records_received);
+      run->unit = static_cast<std::uint16_t>(unit);
       run->taken = static_cast<std::uint32_t>(taken);
       store(std::move(run));
       return true;
     }
+    const bool first = taken == 0;
     taken += deliver_from_run(*op, key, payload.subspan(taken), unit);
-    complete(*op);
+    first ? complete_delivery(*op, from) : complete(*op);
   }
   free_credit(from, payload.size());
   return true;
@@ -252,6 +265,7 @@ bool engine::on_eager_begin(peer& from, const match_key& key, bytes payload) {
     parts.target = target_for(*parts.op, key, size);
   } else {
     parts.stored = stored_message::make(key, size);
+    parts.stored->serial = static_cast<std::uint32_t>(from.records_received);
     parts.target = parts.stored->payload();
   }
   return on_eager_more(from, payload.subspan(sizeof size));
@@ -271,7 +285,7 @@ bool engine::on_eager_more(peer& from, bytes payload) {
   }
   if (parts.op != nullptr) {
     describe_message(*parts.op, parts.key, parts.size);
-    complete(*parts.op);
+    complete_delivery(*parts.op, from);
     free_credit(from, parts.size);
   } else if (recv_state* const latecomer = posted_.take(parts.key)) {
     receive_stored(*latecomer, std::move(parts.stored));
@@ -305,6 +319,7 @@ bool engine::on_record(peer& from, record_header header, bytes payload) {
 
 void engine::on_frame(peer_id id, bytes frame) noexcept {
   peer& from = *peers_[id];
+  ++totals_.frames_received;
   if (from.dropped) [[unlikely]] {
     return;
   }

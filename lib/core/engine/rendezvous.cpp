@@ -38,6 +38,7 @@ bool engine::announce(peer& to, send_state& op) noexcept {
   const bool claimable = op.what != message_op::kind::bsend && op.size > link.limits.eager &&
                          link.copier() != nullptr && link.copier()->offer(id, op.size);
   const control envelope{id, op.size, {claimable ? address_of(op.data) : 0, 0}};
+  const duration began = tracer_ != nullptr ? now() : duration();
   if (!to.out.add(control_record(record_kind::envelope, envelope, op.key.context, op.key.tag))) {
     return false;
   }
@@ -46,6 +47,9 @@ bool engine::announce(peer& to, send_state& op) noexcept {
   unlink(op);
   op.state = phase::announced;
   op.transfer = index;
+  if (tracer_ != nullptr) [[unlikely]] {
+    trace_departure(op, to, arrow_of(id), began);
+  }
   return true;
 }
 
@@ -79,9 +83,18 @@ recv_state* engine::release_incoming(peer& from, std::uint32_t index) noexcept {
   return transfer.op;
 }
 
+/// Gives `op` the status of the message that is now in its buffer.
+void engine::conclude(recv_state& op, const peer& from, std::uint32_t index) noexcept {
+  const incoming_transfer& transfer = from.incoming[index];
+  describe_message(op, transfer.key, transfer.size);
+  ++totals_.messages_received;
+  totals_.bytes_received += transfer.size;
+  note_arrival(op, from.id, arrow_of(transfer_id{index, transfer.generation}));
+}
+
 void engine::finish_incoming(peer& from, std::uint32_t index) noexcept {
   if (recv_state* const op = release_incoming(from, index)) {
-    describe_message(*op, from.incoming[index].key, from.incoming[index].size);
+    conclude(*op, from, index);
     complete(*op);
   }
 }
@@ -257,6 +270,9 @@ bool engine::on_clear(peer& from, record_kind how, const control& content) {
   if (!expected || content.length > transfer->op->size) {
     return false;
   }
+  if (transfer->now == outgoing_step::announced) {
+    from.out.count_others(messages_in(*transfer->op), transfer->op->size);
+  }
   transfer->op->state = phase::committed;
   transfer->length = content.length;
   fabric::remote_writer* const writer = from.out.link()->writer();
@@ -352,7 +368,7 @@ void engine::copy_next_piece() noexcept {
 
   if (outcome == progress::finished && in != nullptr) {
     recv_state& op = *release_incoming(*other, id.index);
-    describe_message(op, in->key, in->size);
+    conclude(op, *other, id.index);
     op.state = phase::committed;
     queue_control(*other, {record_kind::taken, {id}}, &op);
   } else if (outcome == progress::finished) {

@@ -20,11 +20,11 @@ std::size_t largest_single_record(const fabric::link& link) noexcept {
 
 [[gnu::always_inline]] inline bool engine::begin(send_state& op, worker& here) noexcept {
   peer* const to = peers_[op.key.peer].get();
-  const std::ptrdiff_t cost = credit_for(op.size);
+  stamp(op, here);
   if (to != nullptr && op.size < to->direct_limit && op.what == message_op::kind::send &&
-      cost <= to->out.credit) [[likely]] {
+      credit_for(op.size) <= to->out.credit) [[likely]] {
     if (to->out.gather(eager_header(op), payload_of(op))) {
-      to->out.credit -= cost;
+      to->out.pay_for(op.size);
       await_departure(*to, op);
       here.want_flush();
       return false;
@@ -32,8 +32,8 @@ std::size_t largest_single_record(const fabric::link& link) noexcept {
     if (!op.parent->batching && !here.has_company() && !to->out.gathering()) {
       fabric::link& link = *to->out.link();
       const record_header header = eager_header(op);
-      if (link.transmit(fabric::bytes_of(header), payload_of(op))) [[likely]] {
-        to->out.credit -= cost;
+      if (to->out.transmit(fabric::bytes_of(header), payload_of(op))) [[likely]] {
+        to->out.pay_for(op.size);
         if (link.have_left(link.frames_sent())) {
           op.finish();
           return true;
@@ -191,12 +191,19 @@ bool engine::can_afford(const peer& to, const send_state& op) const noexcept {
 
 /// Returns false for lack of room.
 bool engine::emit_eagerly(peer& to, const send_state& op) noexcept {
+  const duration began = tracer_ != nullptr ? now() : duration();
   const bool whole = op.size <= largest_single_record(*to.out.link());
   if (!(whole ? to.out.add(eager_header(op, record_kind_of(op)), payload_of(op))
               : emit_in_parts(to, op))) {
     return false;
   }
-  to.out.credit -= credit_for(op.size);
+  to.out.pay_for(op.size);
+  if (const std::size_t count = messages_in(op); count > 1) {
+    to.out.count_others(count - 1, 0);
+  }
+  if (tracer_ != nullptr) [[unlikely]] {
+    trace_departure(op, to, arrow_of(to.out.sent().records), began);
+  }
   return true;
 }
 
@@ -213,10 +220,10 @@ bool engine::emit_in_parts(peer& to, const send_state& op) noexcept {
       record_header::make(record_kind::eager_begin, sizeof(std::uint64_t) + part, op.key.context,
                           op.key.tag),
       op.size};
-  bool taken = link.transmit(fabric::bytes_of(first), payload_of(op).first(part));
+  bool taken = to.out.transmit(fabric::bytes_of(first), payload_of(op).first(part));
   for (std::size_t offset = part; offset < op.size && taken; offset += part) {
     const bytes next = payload_of(op).subspan(offset, std::min(part, op.size - offset));
-    taken = link.transmit(
+    taken = to.out.transmit(
         fabric::bytes_of(record_header::make(record_kind::eager_more, next.size())), next);
   }
   return taken;

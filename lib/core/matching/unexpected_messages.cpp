@@ -28,7 +28,7 @@ std::vector<stored_message*> unexpected_messages::all() const {
 
 stored_message* unexpected_messages::search(const match_key& pattern) {
   const wildcards blanks = wildcards_of(pattern);
-  const unsigned bit = 1U << blanks;
+  const auto bit = static_cast<std::uint8_t>(1U << blanks);
 
   // The messages that are not yet indexed this way are the newest ones.
   stored_message* oldest_missing = nullptr;

@@ -17,8 +17,10 @@ class channel {
   class [[nodiscard("a send does nothing until it is awaited")]] send_op
       : public detail::listed_op {
    public:
-    send_op(channel& to, T value) noexcept
-        : listed_op(to.lock_), channel_(to), value_(std::move(value)) {}
+    send_op(channel& to, T value, std::source_location where) noexcept
+        : listed_op(to.lock_, {"send on a channel", where}),
+          channel_(to),
+          value_(std::move(value)) {}
 
     bool start(detail::waiter& parent, detail::worker& here) noexcept {
       detail::wake_list woken;
@@ -47,7 +49,8 @@ class channel {
   class [[nodiscard("a receive does nothing until it is awaited")]] recv_op
       : public detail::listed_op {
    public:
-    explicit recv_op(channel& from) noexcept : listed_op(from.lock_), channel_(from) {}
+    recv_op(channel& from, std::source_location where) noexcept
+        : listed_op(from.lock_, {"receive from a channel", where}), channel_(from) {}
 
     bool start(detail::waiter& parent, detail::worker& here) noexcept {
       value_.reset();
@@ -77,11 +80,15 @@ class channel {
 
   /// Completes when `value` is in the channel, or fails with `peer_closed` once that is closed.
   /// If it is cancelled, the value is not delivered.
-  send_op send(T value) noexcept { return {*this, std::move(value)}; }
+  send_op send(T value, std::source_location where = std::source_location::current()) noexcept {
+    return {*this, std::move(value), where};
+  }
 
   /// Yields the next value, or nothing once the channel is closed and empty. If it is cancelled,
   /// the value stays for the next receive.
-  recv_op recv() noexcept { return recv_op(*this); }
+  recv_op recv(std::source_location where = std::source_location::current()) noexcept {
+    return {*this, where};
+  }
 
   /// Moves from `value` only if it returns true.
   bool try_send(T&& value) {

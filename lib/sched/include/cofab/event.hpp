@@ -10,7 +10,8 @@ class event {
   class [[nodiscard("a wait does nothing until it is awaited")]] wait_op
       : public detail::listed_op {
    public:
-    explicit wait_op(event& awaited) noexcept : listed_op(awaited.lock_), event_(awaited) {}
+    wait_op(event& awaited, std::source_location where) noexcept
+        : listed_op(awaited.lock_, {"wait for an event", where}), event_(awaited) {}
 
     bool start(detail::waiter& parent, detail::worker& here) noexcept;
     void take() const { throw_if_failed("wait for an event"); }
@@ -25,7 +26,9 @@ class event {
   [[nodiscard]] bool is_set() const noexcept;
 
   /// Completes when the event is set. Cancelling ends the wait at once.
-  wait_op wait() noexcept { return wait_op(*this); }
+  wait_op wait(std::source_location where = std::source_location::current()) noexcept {
+    return {*this, where};
+  }
 
  private:
   mutable detail::spin_lock lock_;

@@ -38,7 +38,8 @@ class mutex {
 
   class [[nodiscard("lock does nothing until it is awaited")]] lock_op : public detail::listed_op {
    public:
-    explicit lock_op(mutex& wanted) noexcept : listed_op(wanted.lock_), mutex_(wanted) {}
+    lock_op(mutex& wanted, std::source_location where) noexcept
+        : listed_op(wanted.lock_, {"wait for a mutex", where}), mutex_(wanted) {}
 
     bool start(detail::waiter& parent, detail::worker& here) noexcept;
 
@@ -55,7 +56,9 @@ class mutex {
   };
 
   /// Yields a `guard`. Cancelling ends the wait at once, without the lock.
-  lock_op lock() noexcept { return lock_op(*this); }
+  lock_op lock(std::source_location where = std::source_location::current()) noexcept {
+    return {*this, where};
+  }
 
   std::optional<guard> try_lock() noexcept;
 

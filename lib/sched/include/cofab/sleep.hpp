@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cofab/detail/operation.hpp>
+#include <cofab/detail/wait_site.hpp>
 
 #include <chrono>
 #include <cstdint>
@@ -10,10 +11,12 @@ namespace detail {
 
 using duration = std::chrono::nanoseconds;
 
+/// The longest wait. It stands for one that never ends.
+inline constexpr duration century = std::chrono::hours(24 * 365 * 100);
+
 /// Rounds up, and saturates, so that `hours::max()` means for ever and not the past.
 template <class Rep, class Period>
 constexpr duration to_duration(std::chrono::duration<Rep, Period> span) noexcept {
-  constexpr duration century = std::chrono::hours(24 * 365 * 100);
   if (!(span > span.zero())) {
     return duration::zero();
   }
@@ -25,7 +28,7 @@ class timer_queue;
 
 class [[nodiscard("sleep_for does nothing until it is awaited")]] sleep_op : public operation_base {
  public:
-  explicit sleep_op(duration length) noexcept : length_(length) {}
+  sleep_op(duration length, wait_site site) noexcept : length_(length), site_(site) {}
 
   bool start(waiter& parent, worker& here) noexcept;
   void cancel(worker& here) noexcept;
@@ -36,6 +39,7 @@ class [[nodiscard("sleep_for does nothing until it is awaited")]] sleep_op : pub
   friend timer_queue;
 
   duration length_;
+  wait_site site_;
   duration deadline_{};
   std::uint64_t ticket_ = 0;
   waiter* parent_ = nullptr;
@@ -58,8 +62,9 @@ struct [[nodiscard("yield does nothing until it is awaited")]] yield_op : operat
 
 /// Suspends the task for at least `length`. Cancelling ends it at once with `errc::cancelled`.
 template <class Rep, class Period>
-detail::sleep_op sleep_for(std::chrono::duration<Rep, Period> length) noexcept {
-  return detail::sleep_op(detail::to_duration(length));
+detail::sleep_op sleep_for(std::chrono::duration<Rep, Period> length,
+                           std::source_location where = std::source_location::current()) noexcept {
+  return {detail::to_duration(length), {"sleep_for", where}};
 }
 
 /// Lets other tasks run, transmits what is waiting, and polls. Call it now and then in a long

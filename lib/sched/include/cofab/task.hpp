@@ -106,7 +106,10 @@ class promise : public promise_base {
   // User-provided, so that the frame is not zeroed first.
   promise() noexcept {}
 
-  task<T> get_return_object() noexcept { return task<T>(*this); }
+  task<T> get_return_object(
+      std::source_location origin = std::source_location::current()) noexcept {
+    return task<T>(*this, origin);
+  }
 
   template <std::convertible_to<T> Value = T>
   void return_value(Value&& value) {
@@ -127,7 +130,8 @@ class promise<void> : public promise_base {
  public:
   promise() noexcept {}
 
-  task<void> get_return_object() noexcept;
+  task<void> get_return_object(
+      std::source_location origin = std::source_location::current()) noexcept;
   void return_void() noexcept {}
   void take() const { throw_if_failed(); }
 };
@@ -235,8 +239,10 @@ class [[nodiscard("a task does nothing until it is awaited")]] task
     detail::strand& line;
   };
 
-  explicit task(promise_type& promise) noexcept
-      : frame_(std::coroutine_handle<promise_type>::from_promise(promise)) {}
+  task(promise_type& promise, std::source_location origin) noexcept
+      : frame_(std::coroutine_handle<promise_type>::from_promise(promise)) {
+    promise.own_line_.origin = origin;
+  }
 
   detail::strand& own_line() noexcept {
     return *(frame_.promise().line_ = &frame_.promise().own_line_);
@@ -255,6 +261,8 @@ class [[nodiscard("a task does nothing until it is awaited")]] task
   bool ordered_ = false;
 };
 
-inline task<void> detail::promise<void>::get_return_object() noexcept { return task<void>(*this); }
+inline task<void> detail::promise<void>::get_return_object(std::source_location origin) noexcept {
+  return task<void>(*this, origin);
+}
 
 }  // namespace cofab

@@ -53,8 +53,10 @@ class [[nodiscard("with_timeout does nothing until it is awaited")]] timeout_op 
     : public join {
  public:
   template <class Argument>
-  timeout_op(Argument&& inner, duration limit)
-      : join(kind::race), inner_(std::forward<Argument>(inner)), timer_(limit) {}
+  timeout_op(Argument&& inner, duration limit, std::source_location where)
+      : join(kind::race),
+        inner_(std::forward<Argument>(inner)),
+        timer_(limit, {"with_timeout", where}) {}
   timeout_op(timeout_op&&) noexcept = default;
 
   bool start(detail::waiter& parent, worker& here) noexcept {
@@ -121,9 +123,10 @@ auto when_any(Awaitables&&... awaitables) {
 /// Awaits `awaitable`, and cancels it once `limit` has passed. Then it throws `timed_out`, unless
 /// it completed all the same.
 template <detail::awaitable Awaitable, class Rep, class Period>
-auto with_timeout(Awaitable&& awaitable, std::chrono::duration<Rep, Period> limit) {
+auto with_timeout(Awaitable&& awaitable, std::chrono::duration<Rep, Period> limit,
+                  std::source_location where = std::source_location::current()) {
   return detail::timeout_op<detail::operand<Awaitable>>(std::forward<Awaitable>(awaitable),
-                                                        detail::to_duration(limit));
+                                                        detail::to_duration(limit), where);
 }
 
 }  // namespace cofab

@@ -128,6 +128,7 @@ struct message_op : match_link, operation_base {
     what = other.what;
     mode = other.mode;
     lookup = other.lookup;
+    in_collective = other.in_collective;
     start_as = std::exchange(other.start_as, readiness::used);
     state = start_as == readiness::used ? phase::spent : phase::fresh;
     other.state = phase::spent;
@@ -187,6 +188,11 @@ struct message_op : match_link, operation_base {
   phase state = phase::fresh;
   readiness start_as = readiness::ready;
   manner lookup = manner::receiving;
+  /// Whether it is a `collective_send` or `collective_receive` that knows its collective. It is
+  /// this wide so that one store sets it along with the two before it.
+  std::uint16_t in_collective = 0;
+  /// The `progress_clock`'s stamp when it started.
+  std::uint32_t since;
 
   waiter* parent;
   /// With an error: the rank to blame, and what became of it.
@@ -199,5 +205,8 @@ struct message_op : match_link, operation_base {
   /// Its index among the rendezvous with its peer.
   std::uint32_t transfer;
 };
+
+/// Such as "recv". Not for an operation of the `extension`.
+const char* name_of(const message_op& op) noexcept;
 
 }  // namespace cofab::detail

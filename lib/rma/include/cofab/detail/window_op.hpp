@@ -16,7 +16,7 @@ namespace detail {
 using epoch_id = std::uint64_t;
 
 /// Lets the operations of one epoch on one target go straight to its memory. There are none where
-/// several workers run.
+/// several workers run, or a trace is written.
 struct shortcut {
   epoch_id epoch = 0;
   int target = 0;

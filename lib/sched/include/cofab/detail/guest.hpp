@@ -28,8 +28,8 @@ class guest : public candidate {
     int descriptor = -1;
   };
 
-  /// False if the executor has threads of its own.
-  static bool is_needed(const executor& host) noexcept;
+  /// A loop asks this for each operation that it starts. False if the executor has its own threads.
+  static bool is_needed(executor& host) noexcept;
 
  protected:
   ~guest() = default;

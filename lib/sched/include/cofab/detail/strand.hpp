@@ -4,6 +4,7 @@
 #include <cofab/detail/worker.hpp>
 
 #include <coroutine>
+#include <source_location>
 
 namespace cofab::detail {
 
@@ -73,6 +74,9 @@ class strand : waiter, job {
   /// The root has reached its end.
   void finish(bool failed) noexcept { next_ = failed ? step::fail : step::succeed; }
 
+  /// A place in the root coroutine, which names it in a trace.
+  std::source_location origin;
+
  private:
   enum class step : unsigned char { resume, yield, park, succeed, fail };
 
@@ -94,9 +98,11 @@ class strand : waiter, job {
   bool advance(worker& here) noexcept {
     worker_ = &here;
     budget_ = steps_per_turn;
-    do {
-      active_.resume();
-    } while (next_ == step::resume);
+    if (here.tracing() != nullptr) [[unlikely]] {
+      resume_in_trace(here);
+    } else {
+      resume_coroutines();
+    }
     if (next_ >= step::succeed) {
       return true;
     }
@@ -106,6 +112,13 @@ class strand : waiter, job {
     return false;
   }
 
+  void resume_coroutines() noexcept {
+    do {
+      active_.resume();
+    } while (next_ == step::resume);
+  }
+
+  void resume_in_trace(worker& here) noexcept;
   bool park(worker& here) noexcept;
   static void resume(job& base, worker& here) noexcept;
   static void pass_cancellation_on(job& base, worker& here) noexcept;

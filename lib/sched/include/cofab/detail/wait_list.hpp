@@ -10,7 +10,7 @@ namespace cofab::detail {
 /// list.
 class listed_op : public list_link, public operation_base {
  public:
-  listed_op(listed_op&& other) noexcept : listed_op(*other.lock_) {}
+  listed_op(listed_op&& other) noexcept : listed_op(*other.lock_, other.completion_.site()) {}
 
   void cancel(worker& here) noexcept;
   [[nodiscard]] bool failed() const noexcept { return error_ != errc{}; }
@@ -25,7 +25,8 @@ class listed_op : public list_link, public operation_base {
   void wake() noexcept { completion_.complete(failed() ? this : nullptr); }
 
  protected:
-  explicit listed_op(spin_lock& lock) noexcept : list_link{}, lock_(&lock) {}
+  listed_op(spin_lock& lock, wait_site site) noexcept
+      : list_link{}, lock_(&lock), completion_(site) {}
   ~listed_op() = default;
 
   /// Under the lock.

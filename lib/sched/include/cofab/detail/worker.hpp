@@ -8,6 +8,7 @@
 namespace cofab::detail {
 
 class executor;
+class tracer;
 class worker;
 
 /// Something to run on a worker. It is linked into one queue at a time.
@@ -61,12 +62,19 @@ class job_queue {
 /// polls.
 class worker {
  public:
-  worker(executor& owner, bool threaded) noexcept : owner_(owner), threaded_(threaded) {}
+  worker(executor& owner, bool threaded) noexcept
+      : owner_(owner), threaded_(threaded), watchful_(threaded) {}
 
   [[nodiscard]] executor& owner() const noexcept { return owner_; }
 
   /// Whether the executor has other workers.
   [[nodiscard]] bool threaded() const noexcept { return threaded_; }
+
+  /// Null unless a trace is being written.
+  [[nodiscard]] tracer* tracing() const noexcept { return tracer_.load(std::memory_order_acquire); }
+
+  /// Whether it is threaded or tracing. Hot paths test for both at once.
+  [[nodiscard]] bool watchful() const noexcept { return watchful_; }
 
   /// Runs `item` in the next turn, unless another worker steals it.
   void schedule(job& item) noexcept {
@@ -130,10 +138,12 @@ class worker {
   job_queue ready_;
   unsigned depth_ = 0;
   const bool threaded_;
+  bool watchful_;
   bool flush_wanted_ = false;
   bool in_inbox_ = false;
   bool more_in_inbox_ = false;
   spin_lock ready_lock_;
+  std::atomic<tracer*> tracer_ = nullptr;
 };
 
 /// The worker that this thread is acting as, or null. Do not keep it across a suspension.

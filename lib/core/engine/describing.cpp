@@ -1,0 +1,154 @@
+// What the engine tells of itself, for reports.
+
+#include "core/engine/extension.hpp"
+#include "core/inspect/census.hpp"
+
+#include <algorithm>
+
+namespace cofab::detail {
+
+void engine::note_origin(const std::shared_ptr<comm_state>& comm, std::source_location where,
+                         worker& here) {
+  const visit inside(*this, here);
+  if (origins_.size() == origins_.capacity()) {
+    std::erase_if(origins_, [](const auto& each) { return each.first.expired(); });
+    origins_.reserve(2 * origins_.size());
+  }
+  origins_.emplace_back(comm, where);
+}
+
+void engine::install(std::unique_ptr<watcher> installed, tracer* timeline) noexcept {
+  watcher_ = std::move(installed);
+  tracer_ = timeline;
+  if (timeline != nullptr) {
+    here_->owner().trace_to(*timeline);
+  }
+}
+
+void engine::read_clock() noexcept {
+  executor& workers = here_->owner();
+  workers.clock().read(now(), workers.total_turns(), totals_.frames_received);
+}
+
+bool engine::is_leaving() const noexcept {
+  return leaving_ ||
+         std::ranges::any_of(peers_, [](const auto& to) { return to && to->has_our_farewell; });
+}
+
+duration engine::last_progress() const noexcept {
+  const progress_clock& clock = here_->owner().clock();
+  // A rank that is leaving runs a task that only looks whether it may.
+  return is_leaving() ? clock.last_arrival() : std::max(clock.last_turn(), clock.last_arrival());
+}
+
+void engine::add_counts(const peer& other, counters& sum) noexcept {
+  const traffic sent = other.out.sent();
+  sum.messages_sent += sent.records + sent.other_messages;
+  sum.bytes_sent += sent.bytes;
+  sum.frames_sent += sent.frames;
+  sum.messages_received += other.records_received;
+  sum.bytes_received += other.bytes_received;
+  sum.stalls += other.pressure_with_link().rnr_events;
+  sum.stalled += other.pressure.stalled;
+}
+
+counters engine::count() const noexcept {
+  counters sum = totals_;
+  for (const auto& other : peers_) {
+    if (other) {
+      add_counts(*other, sum);
+      sum.stalled += other->stalled_since ? now() - *other->stalled_since : duration();
+    }
+  }
+  return sum;
+}
+
+void engine::describe(census& taken) {
+  read_clock();
+  taken.state().leaving = is_leaving();
+  for (const auto& [known, where] : origins_) {
+    if (std::shared_ptr<comm_state> comm = known.lock()) {
+      taken.add_communicator(std::move(comm), where);
+    }
+  }
+  for (const recv_state* op : receives_and_probes()) {
+    taken.add(*op, awaited::message, op->key.peer);
+  }
+  for (const auto& other : peers_) {
+    if (other) {
+      describe_peer(*other, taken);
+    }
+  }
+  for (const flush_op* op = flushes_.first(); op != nullptr; op = flushes_.after(*op)) {
+    const auto other =
+        static_cast<int>(op->group->members[static_cast<std::size_t>(op->awaited)].peer);
+    taken.add({.name = "flush",
+               .where = op->where,
+               .cause = op->mark ? awaited::room : awaited::receive,
+               .age = taken.age_of(op->since),
+               .comm = op->group.get(),
+               .peer = other,
+               .waits_for = {other}});
+  }
+  for (stored_message* const each : unexpected_.all()) {
+    if (each == current_run_) {
+      each->taken = static_cast<std::uint32_t>(quick_.receiving.next - each->payload().data());
+    }
+    const bool is_envelope = each->transfer != stored_message::has_payload;
+    taken.add_unclaimed(each->key, each->count(),
+                        is_envelope ? peers_[each->key.peer]->incoming[each->transfer].size
+                                    : each->size - each->taken);
+  }
+  if (extension_) {
+    extension_->describe(taken);
+  }
+  if (next_expiry_ != duration::max()) {
+    taken.state().doing = activity::expecting;
+  }
+}
+
+void engine::describe_peer(peer& other, census& taken) const {
+  const auto add = [&](const message_op& op, awaited cause) {
+    if (op.what != message_op::kind::extended) {
+      return taken.add(op, cause, other.id);
+    }
+    taken.add({.name = extension_->name_of(op),
+               .where = op.where,
+               .cause = awaited::transfer,
+               .age = taken.age_of(op.since),
+               .peer = static_cast<int>(other.id),
+               .waits_for = {static_cast<int>(other.id)}});
+  };
+  const auto add_all = [&](const auto& line, awaited cause) {
+    for (const auto* op = line.first(); op != nullptr; op = line.after(*op)) {
+      add(*op, cause);
+    }
+  };
+
+  for (const outgoing_transfer& each : other.outgoing) {
+    if (each.now != outgoing_transfer::step::unused) {
+      add(*each.op,
+          each.now == outgoing_transfer::step::announced ? awaited::receive : awaited::transfer);
+    }
+  }
+  const awaited obstacle = other.out.link() != nullptr ? awaited::room : awaited::connection;
+  add_all(other.backlog, obstacle);
+  add_all(other.awaiting_room, obstacle);
+  add_all(other.departing, awaited::room);
+  // A queue shows only its front, so this goes through a copy.
+  for (fifo<pending_control> rest = other.controls; !rest.empty(); rest.pop_front()) {
+    if (rest.front().waiting != nullptr) {
+      add(*rest.front().waiting, obstacle);
+    }
+  }
+  for (const incoming_transfer& each : other.incoming) {
+    if (each.now >= incoming_transfer::step::cleared && each.op != nullptr) {
+      add(*each.op, awaited::transfer);
+    }
+  }
+  if (other.partial && other.partial->op != nullptr) {
+    add(*other.partial->op, awaited::transfer);
+  }
+}
+
+}  // namespace cofab::detail

@@ -1,0 +1,88 @@
+#include "core/inspect/wording.hpp"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <array>
+
+namespace cofab::detail::wording {
+
+using namespace std::chrono_literals;
+
+std::string printable(std::string_view text) {
+  std::string safe;
+  for (const char each : text) {
+    const auto code = static_cast<unsigned char>(each);
+    safe += code < 0x20 || code == 0x7f ? fmt::format("\\x{:02x}", code) : std::string(1, each);
+  }
+  return safe;
+}
+
+std::string place(const source_line& where) {
+  return where.line != 0 ? fmt::format("{}:{}", printable(where.file), where.line)
+                         : "an unknown line";
+}
+
+std::string time(std::chrono::nanoseconds length) {
+  if (length >= 10min) {
+    return fmt::format("{} min", length / 1min);
+  }
+  if (length >= 1s) {
+    return fmt::format("{:.1f} s", std::chrono::duration<double>(length).count());
+  }
+  return length >= 1ms || length == 0s ? fmt::format("{} ms", length / 1ms)
+                                       : fmt::format("{} us", length / 1us);
+}
+
+std::string amount(std::size_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
+std::string rank(int number, int job_size) {
+  return number < job_size ? fmt::format("rank {}", number)
+                           : fmt::format("outside peer {}", number - job_size + 1);
+}
+
+std::string ranks(std::span<const int> numbers, int job_size) {
+  std::vector<std::string> parts;
+  std::size_t next = 0;
+  while (next < numbers.size() && numbers[next] < job_size) {
+    const int first = numbers[next];
+    int last = first;
+    while (++next < numbers.size() && numbers[next] == last + 1 && last + 1 < job_size) {
+      ++last;
+    }
+    parts.push_back(first == last ? std::to_string(first) : fmt::format("{}-{}", first, last));
+  }
+  if (next != 0) {
+    parts.front().insert(0, next == 1 ? "rank " : "ranks ");
+  }
+  for (const int outsider : numbers.subspan(next)) {
+    parts.push_back(rank(outsider, job_size));
+  }
+  return parts.empty() ? "no rank" : fmt::to_string(fmt::join(parts, ", "));
+}
+
+std::string tags(std::span<const std::uint64_t> values, std::string_view noun) {
+  return fmt::format("{}{} {}", noun, values.size() == 1 ? "" : "s", fmt::join(values, ", "));
+}
+
+std::string on(const std::string& communicator) {
+  if (communicator.empty()) {
+    return " on a communicator that is gone";
+  }
+  return communicator == "world" ? "" : " on " + printable(communicator);
+}
+
+std::string_view doing(activity what) noexcept {
+  static constexpr std::array phrases{"waiting",
+                                      "idle",
+                                      "running",
+                                      "computing, or blocked outside cofab",
+                                      "stopped",
+                                      "finished",
+                                      "not on this host, or not in the job now"};
+  return phrases[static_cast<std::size_t>(what)];
+}
+
+}  // namespace cofab::detail::wording
