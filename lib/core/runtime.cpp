@@ -1,6 +1,7 @@
 #include "core/runtime_parts.hpp"
 #include "core/settings.hpp"
-#include "fabric/bootstrap/directory.hpp"
+#include "fabric/bootstrap/gathering.hpp"
+#include "fabric/wire.hpp"
 
 #include <cofab/result.hpp>
 #include <cofab/runtime.hpp>
@@ -8,10 +9,43 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cstdio>
 
 namespace cofab {
+namespace {
+
+std::shared_ptr<detail::runtime_parts> join(const options& settings,
+                                            const fabric::directory_maker& make) {
+  const options valid = detail::validated(settings);
+  return detail::runtime_parts::make(fabric::join_job(detail::network_settings_of(valid), make),
+                                     valid);
+}
+
+/// Gathers texts through an exchange that takes one size.
+std::vector<std::string> gather_texts(const process_group::all_gather& exchange, std::size_t size,
+                                      const std::string& mine) {
+  using slot = fabric::fixed_text<fabric::directory::longest_address>;
+  std::vector<slot> slots(size);
+  exchange(fabric::bytes_of(slot(mine)), std::as_writable_bytes(std::span(slots)));
+  std::vector<std::string> texts(size);
+  std::ranges::transform(slots, texts.begin(), &slot::str);
+  return texts;
+}
+
+}  // namespace
+
+process_group::process_group(int rank, int size, all_gather exchange)
+    : rank_(rank), size_(size), exchange_(std::move(exchange)) {
+  if (rank < 0 || rank >= size) {
+    throw error(errc::invalid_argument,
+                fmt::format("process_group: there is no rank {} among {}", rank, size));
+  }
+  if (!exchange_) {
+    throw error(errc::invalid_argument, "process_group: the exchange is empty");
+  }
+}
 
 rnr_policy rnr_in_force(const comm& group) {
   return detail::runtime_parts::of(group, "rnr_in_force")->network->rnr_in_force();
@@ -28,10 +62,17 @@ std::shared_ptr<void> registered_buffer::enter(const detail::comm_handle& group,
   return {nullptr, [registry, memory](void*) { registry->remove(memory); }};
 }
 
-runtime::runtime(const options& settings) {
-  const options valid = detail::validated(settings);
-  parts_ = detail::runtime_parts::make(
-      fabric::join_job(detail::network_settings_of(valid), fabric::find_directory), valid);
+runtime::runtime(const options& settings) : parts_(join(settings, fabric::find_directory)) {}
+
+runtime::runtime(const process_group& members, const options& settings) {
+  const auto size = static_cast<fabric::peer_id>(members.size_);
+  // Made first, so that the others hear of a failure in any later step.
+  auto start =
+      std::make_shared<fabric::gathering>(static_cast<fabric::peer_id>(members.rank_), size,
+                                          std::bind_front(gather_texts, members.exchange_, size));
+  parts_ = join(settings, [&](fabric::reactor& events, const fabric::network_settings&) {
+    return fabric::join_gathering(events, std::move(start), "");
+  });
 }
 
 runtime::~runtime() {

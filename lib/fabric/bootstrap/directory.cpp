@@ -2,6 +2,7 @@
 
 #include "fabric/bootstrap/launcher_directory.hpp"
 #include "fabric/bootstrap/pmix_directory.hpp"
+#include "fabric/bootstrap/rendezvous/variables.hpp"
 #include "fabric/environment.hpp"
 
 #include <fmt/core.h>
@@ -49,9 +50,15 @@ std::unique_ptr<directory> find_directory(reactor& events, const network_setting
   if (auto found = find_cofab_run(events)) {
     return found;
   }
+  if (rendezvous::is_asked_for()) {
+    return rendezvous::join(events, settings);
+  }
   const bool under_hydra = is_set("MPI_LOCALNRANKS");
   if (is_set("PMIX_RANK") && !under_hydra) {
     return join_through_pmix(events, settings);
+  }
+  if (rendezvous::is_described() && exceeds_one("WORLD_SIZE")) {
+    return rendezvous::join(events, settings);  // To say that the secret is missing.
   }
   refuse_other_launchers();
   return nullptr;

@@ -15,6 +15,7 @@ namespace cofab::fabric {
 /// How ranks find each other. Each kind of launcher has its own.
 class directory {
  public:
+  /// An address is printable text.
   static constexpr std::size_t longest_address = 1024;
 
   /// Where a rank listens, or why it no longer does.

@@ -130,6 +130,7 @@ class launcher_directory final : public directory {
 
   void fail_all() {
     watch_.reset();
+    shutdown(socket_.get(), SHUT_RDWR);  // Nobody would read the answer to a later look-up.
     for (const peer_id peer : std::exchange(asked_, {})) {
       on_entry_(peer, failure{errc::peer_failed, "cannot be found, since the launcher is gone"});
     }

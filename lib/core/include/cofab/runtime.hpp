@@ -5,7 +5,9 @@
 #include <cofab/options.hpp>
 #include <cofab/registered_buffer.hpp>
 
+#include <cstddef>
 #include <functional>
+#include <span>
 
 namespace cofab {
 
@@ -21,12 +23,36 @@ int run_application(const options* settings, const application& app) noexcept;
 
 }  // namespace detail
 
+/// Processes that can reach each other already, through MPI (see <cofab/mpi.hpp>) or the like.
+class process_group {
+ public:
+  /// Blocks until `all` holds each member's `mine`, in order of rank. All give the same size.
+  /// The job's secret travels this way.
+  using all_gather = std::function<void(std::span<const std::byte> mine, std::span<std::byte> all)>;
+
+  /// Throws `invalid_argument` unless 0 <= `rank` < `size` and `exchange` is a function.
+  process_group(int rank, int size, all_gather exchange);
+
+ private:
+  friend class runtime;
+
+  int rank_;
+  int size_;
+  all_gather exchange_;
+};
+
 /// This process's membership of a job. Constructing it joins the job; destroying it leaves, once
 /// all that was sent is safe with its receivers.
 class runtime {
  public:
   /// Throws if a setting is bad, the provider is missing, or the job cannot be joined.
   explicit runtime(const options& settings = {});
+
+  /// Makes a job of `members`, whatever launched them. Each of them calls this, and if it throws on
+  /// one, it throws on all. The group is not used afterwards. A process may be in several such
+  /// jobs.
+  explicit runtime(const process_group& members, const options& settings = {});
+
   ~runtime();
   runtime(const runtime&) = delete;
   runtime& operator=(const runtime&) = delete;
