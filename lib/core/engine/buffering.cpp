@@ -120,8 +120,8 @@ bool engine::queue_copy_of(peer& to, const send_state& op) noexcept {
   return copy != nullptr;
 }
 
-std::ptrdiff_t engine::budget_left(const peer& to) const noexcept {
-  return static_cast<std::ptrdiff_t>(window_ - to.buffered.held()) +
+std::ptrdiff_t engine::budget_left(const peer& to) noexcept {
+  return static_cast<std::ptrdiff_t>(to.window - to.buffered.held()) +
          std::min<std::ptrdiff_t>(to.out.credit, 0);
 }
 
@@ -174,7 +174,7 @@ bool engine::frame_buffered(peer& to, const send_state& op) noexcept {
 
 /// Completes waiting bsends, each by putting a copy in its place.
 bool engine::admit_waiting_bsends(peer& to) noexcept {
-  if (budget_left(to) < static_cast<std::ptrdiff_t>(window_ / 2)) {
+  if (budget_left(to) < static_cast<std::ptrdiff_t>(to.window / 2)) {
     return false;
   }
   bool any = false;

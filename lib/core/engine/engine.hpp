@@ -16,6 +16,7 @@ namespace cofab::detail {
 
 class census;
 class extension;
+class service_desk;
 
 /// What watches a real process on behalf of people. The engine owns it, and calls it from inside.
 class watcher {
@@ -276,6 +277,8 @@ class engine final : public driver, fabric::link_events {
   // peers.cpp
   peer& contact(peer_id id) noexcept;
   peer& peer_at(peer_id id);
+  /// Makes `id`, which lies beyond the job's ranks, stand for a process that is new.
+  void renew_peer(peer_id id, std::size_t window);
   void on_up(peer_id id, fabric::link& opened) noexcept override;
 
   // sending.cpp
@@ -287,7 +290,7 @@ class engine final : public driver, fabric::link_events {
   bool serve(peer& to) noexcept;
   void drain_queues(peer& to) noexcept;
   bool emit(peer& to, send_state& op) noexcept;
-  [[nodiscard]] bool can_afford(const peer& to, const send_state& op) const noexcept;
+  [[nodiscard]] static bool can_afford(const peer& to, const send_state& op) noexcept;
   bool emit_eagerly(peer& to, const send_state& op) noexcept;
   static bool emit_in_parts(peer& to, const send_state& op) noexcept;
   void queue_control(peer& to, const control_record& record, message_op* waiting = nullptr);
@@ -302,7 +305,7 @@ class engine final : public driver, fabric::link_events {
   // buffering.cpp
   bool begin_buffered(send_state& op) noexcept;
   bool frame_buffered(peer& to, const send_state& op) noexcept;
-  [[nodiscard]] std::ptrdiff_t budget_left(const peer& to) const noexcept;
+  [[nodiscard]] static std::ptrdiff_t budget_left(const peer& to) noexcept;
   send_state* make_copy(peer& to, const send_state& original, std::size_t room,
                         std::uint64_t ticket) noexcept;
   bool queue_copy_of(peer& to, const send_state& op) noexcept;
@@ -332,7 +335,7 @@ class engine final : public driver, fabric::link_events {
   bool on_run(peer& from, const match_key& key, std::uint32_t unit, bytes payload);
   bool on_eager_begin(peer& from, const match_key& key, bytes payload);
   bool on_eager_more(peer& from, bytes payload);
-  bool charge(peer& from, std::size_t size) const noexcept;
+  static bool charge(peer& from, std::size_t size) noexcept;
   void free_credit(peer& from, std::size_t size);
   void store(stored_message_ptr message);
   bool take_unexpected(recv_state& op);
@@ -419,7 +422,7 @@ class engine final : public driver, fabric::link_events {
   worker* here_ = nullptr;
   tracer* tracer_ = nullptr;
   std::vector<std::unique_ptr<peer>> peers_;
-  /// The credit that each peer starts with, and we with each peer. The buffer budget is as large.
+  /// The `window` of each rank of the job.
   std::size_t window_;
   posted_receives posted_;
   unexpected_messages unexpected_;
@@ -443,6 +446,8 @@ class engine final : public driver, fabric::link_events {
   bool recheck_wildcards_ = false;
   bool extension_busy_ = false;
   std::unique_ptr<extension> extension_;
+  /// Made when a task first listens or connects.
+  std::shared_ptr<service_desk> services_;
 
   std::map<std::pair<std::uint32_t, std::uint64_t>, abandonment> abandoned_;
   std::map<std::uint32_t, doomed_collectives> doomed_;

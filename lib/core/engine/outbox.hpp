@@ -27,7 +27,10 @@ struct traffic {
 class outbox {
  public:
   outbox(open_run& run, std::size_t window) noexcept
-      : credit(static_cast<std::ptrdiff_t>(window)), run_(run) {}
+      : credit(static_cast<std::ptrdiff_t>(window)), run_(&run) {}
+
+  /// The table of runs has moved.
+  void find_run_at(open_run& run) noexcept { run_ = &run; }
 
   void open(fabric::link& link) {
     link_ = &link;
@@ -90,13 +93,13 @@ class outbox {
 
   /// Lends the rest of the frame to messages like the eager one that was gathered last.
   void begin_run(const match_key& key, std::size_t unit) noexcept {
-    run_ = {key.tag, key.context, static_cast<std::uint32_t>(unit), cursor_};
+    *run_ = {key.tag, key.context, static_cast<std::uint32_t>(unit), cursor_};
     let_run_reach(std::exchange(end_, cursor_));
   }
 
   /// A run that has filled its frame is a stream, which larger frames carry for less.
   bool lengthen_run() noexcept {
-    if (run_.next == nullptr || run_.next != run_.end || !link_->has_room(largest_frame(), 1)) {
+    if (run_->next == nullptr || run_->next != run_->end || !link_->has_room(largest_frame(), 1)) {
       return false;
     }
     let_run_reach(frame_.get() + largest_frame());
@@ -105,19 +108,20 @@ class outbox {
 
   /// Makes one record of that message and those that followed it, and charges for the latter.
   void end_run() noexcept {
-    if (run_.next == nullptr) [[likely]] {
+    if (run_->next == nullptr) [[likely]] {
       return;
     }
-    if (const std::ptrdiff_t added = run_.next - cursor_; added != 0) {
-      const auto header = record_header::make(
-          run_kind(run_.unit), run_.unit + static_cast<std::size_t>(added), run_.context, run_.tag);
-      std::memcpy(cursor_ - run_.unit - sizeof header, &header, sizeof header);
+    if (const std::ptrdiff_t added = run_->next - cursor_; added != 0) {
+      const auto header =
+          record_header::make(run_kind(run_->unit), run_->unit + static_cast<std::size_t>(added),
+                              run_->context, run_->tag);
+      std::memcpy(cursor_ - run_->unit - sizeof header, &header, sizeof header);
       credit -= added;
-      count_others(static_cast<std::size_t>(added) / run_.unit, static_cast<std::size_t>(added));
+      count_others(static_cast<std::size_t>(added) / run_->unit, static_cast<std::size_t>(added));
     }
-    cursor_ = run_.next;
+    cursor_ = run_->next;
     end_ = std::max(cursor_, frame_.get() + link_->limits.batch);
-    run_.next = run_.end = nullptr;
+    run_->next = run_->end = nullptr;
   }
 
   void flush() noexcept {
@@ -151,9 +155,9 @@ class outbox {
   /// It includes the run that is open.
   [[nodiscard]] traffic sent() const noexcept {
     traffic all = sent_;
-    if (run_.next != nullptr) {
-      const auto added = static_cast<std::size_t>(run_.next - cursor_);
-      all.other_messages += added / run_.unit;
+    if (run_->next != nullptr) {
+      const auto added = static_cast<std::size_t>(run_->next - cursor_);
+      all.other_messages += added / run_->unit;
       all.bytes += added;
     }
     return all;
@@ -168,7 +172,7 @@ class outbox {
   }
 
   void let_run_reach(std::byte* limit) noexcept {
-    run_.end = limit - static_cast<std::uint32_t>(limit - run_.next) % run_.unit;
+    run_->end = limit - static_cast<std::uint32_t>(limit - run_->next) % run_->unit;
   }
 
   traffic sent_;
@@ -176,7 +180,7 @@ class outbox {
   std::byte* cursor_ = nullptr;
   std::byte* end_ = nullptr;
   std::unique_ptr<std::byte[]> frame_;
-  open_run& run_;
+  open_run* run_;
 };
 
 }  // namespace cofab::detail

@@ -180,17 +180,17 @@ void engine::describe_message(recv_state& op, const match_key& key, std::size_t 
   op.size = size;
 }
 
-inline bool engine::charge(peer& from, std::size_t size) const noexcept {
+inline bool engine::charge(peer& from, std::size_t size) noexcept {
   from.credit_spent += credit_cost(size);
   ++from.records_received;
   from.bytes_received += size;
   // Its credit, its buffer budget, and the message and the run that may overshoot that.
-  return from.credit_spent <= 3 * window_;
+  return from.credit_spent <= 3 * from.window;
 }
 
 void engine::free_credit(peer& from, std::size_t size) {
   from.credit_freed += credit_cost(size);
-  if (from.credit_freed >= window_ / 4) [[unlikely]] {
+  if (from.credit_freed >= from.window / 4) [[unlikely]] {
     from.credit_spent -= from.credit_freed;
     queue_control(from, {record_kind::credit, {.length = std::exchange(from.credit_freed, 0)}});
   }
@@ -256,7 +256,7 @@ bool engine::on_eager_begin(peer& from, const match_key& key, bytes payload) {
     return false;
   }
   const auto size = read_from<std::uint64_t>(payload);
-  if (size > window_ || !charge(from, size)) {
+  if (size > from.window || !charge(from, size)) {
     return false;
   }
   assembly& parts = from.partial.emplace(assembly{key, size, size, posted_.take(key), nullptr, {}});

@@ -127,7 +127,7 @@ bool engine::on_control(peer& from, record_kind kind, const match_key& key,
       return true;
     }
     case record_kind::credit:
-      if (content.length > window_ - static_cast<std::size_t>(from.out.credit)) {
+      if (content.length > from.window - static_cast<std::size_t>(from.out.credit)) {
         return false;
       }
       from.out.credit += static_cast<std::ptrdiff_t>(content.length);

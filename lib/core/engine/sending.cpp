@@ -183,7 +183,7 @@ bool engine::emit(peer& to, send_state& op) noexcept {
   return true;
 }
 
-bool engine::can_afford(const peer& to, const send_state& op) const noexcept {
+bool engine::can_afford(const peer& to, const send_state& op) noexcept {
   // A copy has been paid for from the budget.
   return to.out.credit >= credit_for(op.size) || op.what == message_op::kind::buffered_copy ||
          (op.what == message_op::kind::bsend && budget_left(to) > 0);
