@@ -4,6 +4,7 @@
 
 #include <dlfcn.h>
 #include <fmt/core.h>
+#include <rdma/fi_errno.h>
 
 #include <cstdlib>
 
@@ -57,7 +58,9 @@ std::string describe_status(long status) {
 
 void check(long status, std::string_view call) {
   if (status < 0) {
-    throw error(errc::unsupported, fmt::format("libfabric: {}: {}", call, describe_status(status)));
+    const bool exhausted = status == -FI_EMFILE || status == -FI_ENOMEM;
+    throw error(exhausted ? errc::limit_exceeded : errc::unsupported,
+                fmt::format("libfabric: {}: {}", call, describe_status(status)));
   }
 }
 
