@@ -20,7 +20,9 @@ using fabric::unique_fd;
 open_socket own_listener() {
   std::vector<open_socket> sockets = open_sockets();
   std::erase_if(sockets, [](const open_socket& each) {
-    return !each.listening || each.address.ss_family != AF_UNIX;
+    return !each.listening || each.address.ss_family != AF_UNIX ||
+           std::string_view(reinterpret_cast<const sockaddr_un&>(each.address).sun_path + 1)
+               .starts_with("cofab-inspect-");
   });
   REQUIRE(sockets.size() == 1);
   return sockets.front();
