@@ -1,5 +1,4 @@
-# What the library links. The installed package includes this file too.
-find_package(Threads REQUIRED)
+# What the library links. An installed static library includes this file too.
 find_package(fmt REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(cofab_liburing REQUIRED IMPORTED_TARGET liburing)

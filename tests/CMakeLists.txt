@@ -71,6 +71,7 @@ add_library(cofab_test_support OBJECT
   support/main.cpp
   support/process.cpp
   support/system.cpp)
+set_source_files_properties(support/main.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_include_directories(cofab_test_support PUBLIC .)
 target_link_libraries(cofab_test_support PUBLIC
   cofab::cofab cofab_internal cofab_warnings doctest::doctest)
@@ -138,6 +139,13 @@ file(GLOB_RECURSE suite_lists CONFIGURE_DEPENDS suites.cmake)
 foreach(list IN LISTS suite_lists)
   include(${list})
 endforeach()
+
+# Most of a test file's compile time goes to the templates that all of them use.
+if(COFAB_UNITY AND NOT COFAB_TEST_ONLY)
+  set_target_properties(cofab_tests PROPERTIES UNITY_BUILD ON)
+  target_link_libraries(cofab_tests PRIVATE cofab_united)
+endif()
+cofab_unite_by_folder(cofab_tests)
 
 if(NOT COFAB_TEST_ONLY)
   add_subdirectory(project)

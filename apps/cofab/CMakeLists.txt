@@ -23,6 +23,3 @@ target_compile_definitions(cofab_command PRIVATE COFAB_VERSION="${PROJECT_VERSIO
 target_link_libraries(cofab_command PRIVATE
   cofab::cofab cofab_internal cofab_warnings
   CLI11::CLI11 fmt::fmt PkgConfig::hwloc Threads::Threads)
-
-include(GNUInstallDirs)
-install(TARGETS cofab_command RUNTIME DESTINATION ${CMAKE_INSTALL_BINDIR})

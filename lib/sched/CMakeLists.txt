@@ -16,3 +16,5 @@ cofab_layer(sched
   wait_list.cpp
   worker.cpp)
 target_link_libraries(cofab_sched PUBLIC Threads::Threads PRIVATE PkgConfig::cofab_liburing)
+# It and executor.cpp each define `relaxed`.
+set_source_files_properties(stealing.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

@@ -12,6 +12,8 @@ if(COFAB_TEST_ASIO AND NOT COFAB_TEST_ONLY)
   add_executable(cofab_newer_asio_tests core/asio_test.cpp)
   target_link_libraries(cofab_newer_asio_tests PRIVATE cofab_test_support)
   target_include_directories(cofab_newer_asio_tests SYSTEM PRIVATE ${COFAB_TEST_ASIO})
+  # It checks the interface. The suite above runs the same code optimised.
+  target_compile_options(cofab_newer_asio_tests PRIVATE -O0)
   foreach(workers IN LISTS COFAB_TEST_WORKERS)
     cofab_add_entry(core/asio:newer:w${workers} cofab_newer_asio_tests core/asio host ${workers})
   endforeach()

@@ -1,12 +1,22 @@
 # Checks of what the project hands to its users: headers, examples in the docs, and the package.
 
-add_test(NAME project/package COMMAND ${CMAKE_COMMAND}
-  -DBUILD_DIR=${PROJECT_BINARY_DIR}
-  -DGENERATOR=${CMAKE_GENERATOR}
-  -DCOMPILER=${CMAKE_CXX_COMPILER}
-  "-DFLAGS=${CMAKE_CXX_FLAGS}"
-  -P ${CMAKE_CURRENT_SOURCE_DIR}/use_package.cmake)
-set_tests_properties(project/package PROPERTIES TIMEOUT 600)
+function(cofab_consumer_test way)
+  add_test(NAME project/${way} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/consume ${way} ${PROJECT_BINARY_DIR})
+  set(toolchain CXX=${CMAKE_CXX_COMPILER} CXXFLAGS=${CMAKE_CXX_FLAGS} CMAKE_GENERATOR=${CMAKE_GENERATOR})
+  set_tests_properties(project/${way} PROPERTIES ENVIRONMENT "${toolchain}" TIMEOUT 600 ${ARGN})
+endfunction()
+
+option(COFAB_TEST_PACKAGES "Also use cofab from a .deb and through FetchContent" ON)
+if(COFAB_INSTALL)
+  cofab_consumer_test(installed)
+  if(COFAB_TEST_PACKAGES AND EXISTS /etc/debian_version)
+    cofab_consumer_test(deb)
+  endif()
+endif()
+if(COFAB_TEST_PACKAGES AND EXISTS ${PROJECT_SOURCE_DIR}/.git)
+  # The longest test, so it starts first.
+  cofab_consumer_test(fetched COST 100)
+endif()
 
 option(COFAB_TEST_SNIPPETS "Compile each public header and each example in the docs alone" ON)
 if(NOT COFAB_TEST_SNIPPETS)
@@ -15,6 +25,9 @@ endif()
 
 # Compiles `code` as a translation unit of its own, as part of the build.
 function(cofab_must_compile name code)
+  if(code MATCHES "cofab/mpi.hpp" AND NOT MPI_CXX_FOUND)
+    return()
+  endif()
   string(MAKE_C_IDENTIFIER ${name} name)
   set(source ${CMAKE_CURRENT_BINARY_DIR}/${name}.cpp)
   file(WRITE ${source}.new "${code}")
@@ -24,7 +37,14 @@ endfunction()
 
 add_library(cofab_compile_checks OBJECT)
 target_link_libraries(cofab_compile_checks PRIVATE cofab::cofab cofab_warnings)
-set_target_properties(cofab_compile_checks PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+target_compile_options(cofab_compile_checks PRIVATE -O0)
+set_target_properties(cofab_compile_checks PROPERTIES EXPORT_COMPILE_COMMANDS OFF UNITY_BUILD OFF)
+
+set(MPI_CXX_SKIP_MPICXX ON)
+find_package(MPI QUIET COMPONENTS CXX)
+if(MPI_CXX_FOUND)
+  target_link_libraries(cofab_compile_checks PRIVATE MPI::MPI_CXX)
+endif()
 
 file(GLOB headers CONFIGURE_DEPENDS
   ${PROJECT_SOURCE_DIR}/lib/include/cofab/*.hpp ${PROJECT_SOURCE_DIR}/lib/*/include/cofab/*.hpp)

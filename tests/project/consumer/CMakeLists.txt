@@ -1,7 +1,11 @@
 cmake_minimum_required(VERSION 3.25)
-project(consumer LANGUAGES CXX)
+project(consumer VERSION 2 LANGUAGES CXX)
 
-find_package(cofab REQUIRED)
+if(COFAB_URL)
+  include(fetch.cmake)
+else()
+  find_package(cofab REQUIRED)
+endif()
 
 add_executable(consumer main.cpp)
 target_link_libraries(consumer PRIVATE cofab::cofab)
