@@ -3,7 +3,7 @@ add_library(cofab)
 add_library(cofab::cofab ALIAS cofab)
 cofab_public_headers(${CMAKE_CURRENT_SOURCE_DIR}/include)
 
-foreach(layer sched fabric core rma)
+foreach(layer sched fabric core rma sim)
   add_subdirectory(${layer})
   cofab_unite_by_folder(cofab_${layer})
 endforeach()

@@ -11,6 +11,7 @@
 #include <cofab/result.hpp>
 #include <cofab/runtime.hpp>
 #include <cofab/scope.hpp>
+#include <cofab/simulate.hpp>
 #include <cofab/sleep.hpp>
 #include <cofab/task.hpp>
 #include <cofab/when_all.hpp>

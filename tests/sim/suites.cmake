@@ -1,0 +1,9 @@
+cofab_suite(sim/programs SLOW_ON host WORKERS 1)
+if(NOT COFAB_TEST_ONLY OR sim/programs MATCHES "${COFAB_TEST_ONLY}")
+  target_sources(cofab_tests PRIVATE
+    sim/collective_player.cpp
+    sim/epoch_player.cpp
+    sim/exchange_player.cpp
+    sim/ledger.cpp
+    sim/program.cpp)
+endif()
