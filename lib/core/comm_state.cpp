@@ -17,6 +17,7 @@ std::shared_ptr<comm_state> comm_state::derive(int own_rank, std::vector<member>
   auto made = std::make_shared<comm_state>();
   made->home = home;
   made->runtime_lifetime = runtime_lifetime;
+  made->connection = connection;
   made->rank = own_rank;
   made->size = static_cast<int>(all.size());
   made->context = all[static_cast<std::size_t>(own_rank)].context;

@@ -10,15 +10,14 @@ namespace cofab::detail {
 
 using namespace std::chrono_literals;
 
-runtime_parts::runtime_parts(std::unique_ptr<fabric::network> joined, const options& valid,
-                             executor::mode how)
+runtime_parts::runtime_parts(std::unique_ptr<fabric::network> joined, const options& valid)
     : network(std::move(joined)),
       messaging(*network),
-      scheduler(messaging, static_cast<std::size_t>(valid.workers), how) {}
+      scheduler(messaging, static_cast<std::size_t>(valid.workers)) {}
 
 std::shared_ptr<runtime_parts> runtime_parts::make(std::unique_ptr<fabric::network> joined,
-                                                   const options& valid, executor::mode how) {
-  auto parts = std::make_shared<runtime_parts>(std::move(joined), valid, how);
+                                                   const options& valid) {
+  auto parts = std::make_shared<runtime_parts>(std::move(joined), valid);
   auto world = std::make_shared<comm_state>();
   world->home = &parts->scheduler;
   world->runtime_lifetime = parts;

@@ -12,12 +12,11 @@ namespace cofab::detail {
 
 /// One rank: its network, the protocol over it, and the workers that drive both.
 struct runtime_parts {
-  runtime_parts(std::unique_ptr<fabric::network> joined, const options& valid, executor::mode how);
+  runtime_parts(std::unique_ptr<fabric::network> joined, const options& valid);
 
   /// The same, with its `world`. `valid` has been through `validated`.
   static std::shared_ptr<runtime_parts> make(std::unique_ptr<fabric::network> joined,
-                                             const options& valid,
-                                             executor::mode how = executor::mode::threads);
+                                             const options& valid);
 
   /// Throws `invalid_argument`, which names `caller`, if the runtime of `group` is gone.
   static std::shared_ptr<runtime_parts> of(const comm_handle& group, const char* caller);

@@ -42,6 +42,11 @@ class network {
   [[nodiscard]] virtual rnr_policy rnr_in_force() const = 0;
   [[nodiscard]] virtual std::shared_ptr<buffer_registry> registry() const noexcept = 0;
 
+  /// Null in real time.
+  [[nodiscard]] virtual const std::chrono::nanoseconds* virtual_clock() const noexcept {
+    return nullptr;
+  }
+
   /// Sets where events go. Comes before anything below.
   virtual void attach(link_events& events) = 0;
 

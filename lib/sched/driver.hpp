@@ -38,11 +38,15 @@ class driver {
     return clock_ != nullptr ? *clock_ : std::chrono::steady_clock::now().time_since_epoch();
   }
 
-  /// Takes the time from `clock` from now on.
-  void follow(const std::chrono::nanoseconds& clock) noexcept { clock_ = &clock; }
+  /// If so, the executor starts no threads, whatever its number of workers: a `stepper` drives it.
+  [[nodiscard]] bool has_virtual_time() const noexcept { return clock_ != nullptr; }
+
+ protected:
+  explicit driver(const std::chrono::nanoseconds* virtual_clock = nullptr) noexcept
+      : clock_(virtual_clock) {}
 
  private:
-  const std::chrono::nanoseconds* clock_ = nullptr;
+  const std::chrono::nanoseconds* clock_;
 };
 
 }  // namespace cofab::detail

@@ -29,11 +29,11 @@ constexpr duration guest_slice = 50us;
 
 }  // namespace
 
-executor::executor(driver& outside, std::size_t workers, mode how)
+executor::executor(driver& outside, std::size_t workers)
     : driver_(outside),
       threaded_(workers > 1),
       first_(*seats_.emplace_back(std::make_unique<seat>(*this, threaded_))) {
-  while (how == mode::threads && seats_.size() < workers) {
+  while (!outside.has_virtual_time() && seats_.size() < workers) {
     seats_.push_back(std::make_unique<seat>(*this, threaded_));
   }
   try {

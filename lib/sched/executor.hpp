@@ -31,10 +31,7 @@ void act_as(worker* role) noexcept;
 /// task that is resumed promptly stays on its worker.
 class executor {
  public:
-  /// One that is `stepped` has no threads, whatever the number of workers: a `stepper` drives it.
-  enum class mode : bool { threads, stepped };
-
-  executor(driver& outside, std::size_t workers, mode how = mode::threads);
+  executor(driver& outside, std::size_t workers);
   ~executor();
   executor(const executor&) = delete;
   executor& operator=(const executor&) = delete;

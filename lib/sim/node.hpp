@@ -23,6 +23,7 @@ class node final : public fabric::network {
     return registry_;
   }
   [[nodiscard]] std::uint64_t memory_domain() const noexcept override;
+  [[nodiscard]] const duration* virtual_clock() const noexcept override { return &site.now(); }
 
   void attach(fabric::link_events& events) override;
   void connect(peer_id peer) noexcept override { link_to(peer).dial(); }

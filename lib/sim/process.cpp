@@ -1,5 +1,7 @@
 #include "sim/process.hpp"
 
+#include "core/inspect/snapshot.hpp"
+
 #include <cofab/result.hpp>
 
 #include <thread>
@@ -23,7 +25,6 @@ process::process(std::shared_ptr<runtime_parts> parts, const simulated_applicati
       site_(node_.site),
       pace_(site_.dice.one_of<duration>({100ns, 100ns, 500ns, 3us})),
       life_(live(app)) {
-  parts_->messaging.follow(site_.now());
   as_worker([this](worker& here) { here.schedule(*this); });
   site_.hold(node_.rank(), site_.dice.up_to(20us));
   site_.rouse(node_.rank(), {});
@@ -109,6 +110,19 @@ simulated_rank process::outcome() const {
   whole.connections = node_.connections;
   whole.frames_sent = node_.frames_sent;
   return whole;
+}
+
+rank_state process::state() {
+  rank_state seen;
+  seen.rank = parts_->world.rank();
+  seen.doing = activity::ended;
+  if (alive()) {
+    as_worker([&](worker& here) {
+      parts_->messaging.check_events(here);  // It reads the clock, by which ages are told.
+      seen = snapshot(*parts_, here);
+    });
+  }
+  return seen;
 }
 
 bool process::unwind() {

@@ -24,6 +24,9 @@ class process final : stepper, waiter, job {
   [[nodiscard]] bool alive() const noexcept { return !node_.stopped(); }
   [[nodiscard]] simulated_rank outcome() const;
 
+  /// What it is waiting for.
+  rank_state state();
+
   /// Once all ranks have stopped: cancels the task. Returns false if it will not end.
   bool unwind();
 

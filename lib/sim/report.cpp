@@ -28,7 +28,7 @@ std::string simulation_result::text() const {
       all += fmt::format("rank {} returned {}\n", rank, each.status);
     }
   }
-  return all;
+  return report ? all + to_string(*report) : all;
 }
 
 }  // namespace cofab

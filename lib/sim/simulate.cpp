@@ -55,8 +55,8 @@ class job_run {
       : site_(std::make_unique<cluster>(plan)), time_limit_(plan.time_limit) {
     for (peer_id rank = 0; rank < site_->size(); ++rank) {
       auto place = std::make_unique<node>(*site_, rank, network_settings_of(valid));
-      ranks_.push_back(std::make_unique<process>(
-          runtime_parts::make(std::move(place), valid, executor::mode::stepped), app));
+      ranks_.push_back(
+          std::make_unique<process>(runtime_parts::make(std::move(place), valid), app));
     }
     for (const simulation::crash& each : plan.crashes) {
       const duration time =
@@ -88,6 +88,14 @@ class job_run {
     simulation_result found{.seed = seed, .end = proceed()};
     for (const auto& rank : ranks_) {
       found.ranks.push_back(rank->outcome());
+    }
+    if (found.end != simulation_result::ending::finished) {
+      std::vector<rank_state> states;
+      states.reserve(ranks_.size());
+      for (const auto& rank : ranks_) {
+        states.push_back(rank->state());
+      }
+      found.report = make_report(std::move(states), static_cast<int>(ranks_.size()));
     }
     found.elapsed = site_->now();
     found.fingerprint = site_->fingerprint();

@@ -165,6 +165,7 @@ void check_seeds(int count) {
   const int first = fabric::environment::integer("COFAB_TEST_FIRST_SEED", 0, most).value_or(0);
   const int end = first + fabric::environment::integer("COFAB_TEST_SEEDS", 1, most).value_or(count);
   for (int seed = first; seed < end; ++seed) {
+    CAPTURE(seed);
     CHECK(trial(static_cast<std::uint64_t>(seed)).verdict() == "");
   }
 }

@@ -19,6 +19,9 @@ void engine::enrol(const std::shared_ptr<comm_state>& comm, worker& here) {
 }
 
 void engine::enrol_inside(const std::shared_ptr<comm_state>& comm) {
+  if (comm->connection) {
+    comm->connection->contexts.push_back(comm->context);
+  }
   // With two ranks, the survivor waits for the dead one directly.
   if (comm->size <= 2) {
     return;

@@ -15,7 +15,8 @@ std::size_t credit_window(std::size_t job_size) {
 }  // namespace
 
 engine::engine(fabric::network& network)
-    : network_(network),
+    : driver(network.virtual_clock()),
+      network_(network),
       peers_(network.size()),
       window_(credit_window(network.size())),
       open_runs_(network.size()) {

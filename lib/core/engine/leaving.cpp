@@ -28,9 +28,7 @@ void engine::try_to_leave() noexcept {
     return;
   }
   for (const auto& to : peers_) {
-    // It must follow the last envelope.
-    if (to && to->out.link() != nullptr && to->backlog.empty() &&
-        !std::exchange(to->has_our_farewell, true)) {
+    if (to && to->claim_farewell()) {
       queue_control(*to, {record_kind::farewell, {}});
     }
   }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cofab/report.hpp>
 #include <cofab/runtime.hpp>
 #include <cofab/sleep.hpp>
 
@@ -81,6 +82,8 @@ struct [[nodiscard]] simulation_result {
   std::uint64_t seed = 0;
   ending end = ending::finished;
   std::vector<simulated_rank> ranks{};
+  /// Unless the run has finished: what the ranks were waiting for.
+  std::optional<job_report> report{};
   std::chrono::nanoseconds elapsed{};
   /// A hash of what happened when. A replay has the same.
   std::uint64_t fingerprint = 0;

@@ -22,6 +22,13 @@ inline constexpr std::uint32_t internal_context = 1;
 /// Set in the contexts that belong to the engine's `extension`.
 inline constexpr std::uint32_t extension_context = 2;
 
+/// A connection to or from a service. It closes when the last owner of this lets go.
+struct connection_record {
+  std::uint32_t peer;
+  /// Ours, for each communicator over it. Only the engine touches them.
+  std::vector<std::uint32_t> contexts;
+};
+
 struct comm_state {
   /// A communicator of the same runtime. Call it from a task.
   [[nodiscard]] std::shared_ptr<comm_state> derive(int own_rank, std::vector<member> all) const;
@@ -44,6 +51,8 @@ struct comm_state {
 
   /// Keeps the address in `home` from passing to another runtime.
   std::weak_ptr<void> runtime_lifetime;
+  /// Null within a job.
+  std::shared_ptr<connection_record> connection;
   std::atomic<std::uint64_t> collectives_started = 0;
   std::atomic<std::uint64_t> shrinks_started = 0;
 
