@@ -72,7 +72,8 @@ class author {
     simulation& plan = made_.plan;
     const auto span = dice_.one_of<duration>({30us, 200us, 1ms});
     if (dice_.one_in(8)) {
-      plan.rnr_deadline = 20us + a_while();
+      // Longer than a round trip, or no synchronous send could ever succeed.
+      plan.rnr_deadline = 100us + a_while();
     }
     if (dice_.one_in(3)) {
       plan.crashes.resize(1 + dice_.below(3), {.within = span});

@@ -1,3 +1,4 @@
+cofab_suite(sim/simulate SLOW_ON host WORKERS 1)
 cofab_suite(sim/programs SLOW_ON host WORKERS 1)
 if(NOT COFAB_TEST_ONLY OR sim/programs MATCHES "${COFAB_TEST_ONLY}")
   target_sources(cofab_tests PRIVATE
