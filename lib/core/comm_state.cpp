@@ -23,6 +23,8 @@ std::shared_ptr<comm_state> comm_state::derive(int own_rank, std::vector<member>
   made->context = all[static_cast<std::size_t>(own_rank)].context;
   made->members = std::move(all);
   for (std::uint32_t place = 0; place < made->members.size(); ++place) {
+    // A faulty peer must not make a user's send pass for a collective's.
+    made->members[place].context &= ~internal_context;
     if (made->members[place].peer != place) {
       made->displaced.push_back(static_cast<int>(place));
     }

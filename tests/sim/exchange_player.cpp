@@ -153,9 +153,16 @@ task<> exchange_player::receive(planned_receive planned) {
 }
 
 task<> exchange_player::receive_any(bool persistent) {
-  const ledger::id number = model_.messages.start_receive(ranks_.rank(), {}, {});
+  // A wildcard would fail once the others have left.
+  const bool alone = std::ranges::all_of(unfinished_, [this](const auto& each) {
+    return each.second <= 0 || each.first == ranks_.rank();
+  });
+  const ledger::id number = model_.messages.start_receive(
+      ranks_.rank(), alone ? std::optional(ranks_.rank()) : std::nullopt, {});
   status about;
-  if (persistent) {
+  if (alone) {
+    about = co_await ranks_.recv(ranks_.rank(), any_tag, inbox_);
+  } else if (persistent) {
     about = co_await persistent_;
   } else {
     about = co_await ranks_.recv(any_source, any_tag, inbox_);

@@ -76,6 +76,7 @@ task<> outwait_a_computation(comm world) {
     co_await busy_for(48h);
     co_await world.send(1, data_tag, nothing);
   } else {
+    co_await sleep_for(1s);
     check_error(co_await as_result(with_timeout(world.connect(0), 24h)), errc::timed_out, 0);
     co_await world.recv(0, data_tag, nothing);
   }

@@ -129,6 +129,11 @@ class collective {
     return exchange(only_if(true, to), sent, only_if(true, from), received);
   }
 
+  /// Yields a message of any size.
+  exchange_op<recv_message_op> hear_from(std::size_t from) const noexcept {
+    return {comm_, sequence_, no_peer, {}, only_if(true, from), {}, call_};
+  }
+
   /// Completes once every rank has come this far.
   task<> confirm() const;
 

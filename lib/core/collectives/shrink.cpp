@@ -17,6 +17,8 @@ namespace cofab {
 namespace detail {
 namespace {
 
+using numbers = std::vector<std::uint32_t>;
+
 /// The context of a rank that is no member. Only the world has it.
 constexpr std::uint32_t left_out = 0;
 
@@ -70,13 +72,36 @@ class agreement {
     return call_.exchange(no_peer, {}, only_if(true, other), news);
   }
 
-  /// A new one for each leader, so that lists which differ share no context.
-  static std::uint32_t new_context() { return engine::of(*current_worker()).new_context(); }
+  /// A context, and then the ranks that are dead to this one. Each leader gets a new context, so
+  /// that lists which differ share none.
+  [[nodiscard]] numbers application() const {
+    worker& here = *current_worker();
+    numbers made = engine::of(here).dead_members(*parent_, here);
+    made.insert(made.begin(), engine::of(here).new_context());
+    return made;
+  }
+
+  /// After a partition, ranks that we reach may have lost each other. Only one of such a pair
+  /// stays.
+  [[nodiscard]] numbers choose(const std::vector<numbers>& applications) {
+    numbers chosen(call_.size(), left_out);
+    for (std::size_t rank = 0; rank < chosen.size(); ++rank) {
+      chosen[rank] = applications[rank].empty() ? left_out : applications[rank].front();
+    }
+    for (std::size_t rank = 0; rank < chosen.size(); ++rank) {
+      for (std::size_t i = 1; chosen[rank] != left_out && i < applications[rank].size(); ++i) {
+        const std::size_t dead = applications[rank][i];
+        call_.check_load(dead < chosen.size() && dead != call_.rank());
+        chosen[dead] = left_out;
+      }
+    }
+    return chosen;
+  }
 
   task<> follow(std::size_t leader, bool& decided) {
-    const std::uint32_t ours = new_context();
-    co_await tell(leader, fabric::bytes_of(ours));
-    std::vector<std::uint32_t> proposal(call_.size());
+    const numbers ours = application();
+    co_await tell(leader, std::as_bytes(std::span(ours)));
+    numbers proposal(call_.size());
     co_await hear(leader, std::as_writable_bytes(std::span(proposal)));
     call_.check_load(proposal[call_.rank()] != left_out);
     contexts_ = std::move(proposal);
@@ -86,20 +111,20 @@ class agreement {
   }
 
   task<> lead() {
-    std::vector<std::uint32_t> heard(call_.size(), left_out);
-    heard[call_.rank()] = new_context();
+    std::vector<numbers> heard(call_.size());
     std::vector<task<>> calls;
     for (std::size_t other = call_.rank() + 1; other < call_.size(); ++other) {
       calls.push_back(while_present(other, hear_application(other, heard[other])));
     }
     co_await when_all(std::move(calls));
     if (contexts_.empty()) {
-      contexts_ = heard;
+      heard[call_.rank()] = application();
+      contexts_ = choose(heard);
     }
     for (const auto step : {&agreement::propose, &agreement::announce}) {
       calls.clear();
       for (std::size_t other = call_.rank() + 1; other < call_.size(); ++other) {
-        if (heard[other] != left_out && contexts_[other] != left_out) {
+        if (!heard[other].empty() && contexts_[other] != left_out) {
           calls.push_back(while_present(other, (this->*step)(other)));
         }
       }
@@ -107,8 +132,11 @@ class agreement {
     }
   }
 
-  task<> hear_application(std::size_t other, std::uint32_t& context) {
-    co_await hear(other, std::as_writable_bytes(std::span(&context, 1)));
+  task<> hear_application(std::size_t other, numbers& heard) {
+    const stored_message_ptr got = co_await call_.hear_from(other);
+    heard.resize(got->size / sizeof(std::uint32_t));
+    const writable_bytes whole = std::as_writable_bytes(std::span(heard));
+    fabric::copy_bytes(whole.data(), got->payload().first(whole.size()));
   }
 
   task<> propose(std::size_t other) {
@@ -138,7 +166,7 @@ class agreement {
   signature signature_ = sign(collective_kind::shrink);
   collective call_;
   /// The last list proposed: each rank's context in the new communicator.
-  std::vector<std::uint32_t> contexts_;
+  numbers contexts_;
 };
 
 task<comm> agree_on_survivors(comm_ptr parent, std::source_location where) {

@@ -39,6 +39,17 @@ void engine::enrol_inside(const std::shared_ptr<comm_state>& comm) {
   }
 }
 
+std::vector<std::uint32_t> engine::dead_members(const comm_state& comm, worker& here) {
+  const visit inside(*this, here);
+  std::vector<std::uint32_t> ranks;
+  for (std::uint32_t rank = 0; rank < comm.members.size(); ++rank) {
+    if (has_died(peers_[comm.members[rank].peer].get())) {
+      ranks.push_back(rank);
+    }
+  }
+  return ranks;
+}
+
 void engine::on_death(const peer& lost) noexcept {
   for (recv_state* const op : probes_.all()) {
     if (op->lookup == message_op::manner::watching && report_death(*op)) {

@@ -93,6 +93,9 @@ class engine final : public driver, fabric::link_events {
   void enrol(const std::shared_ptr<comm_state>& comm, worker& here);
   void enrol_inside(const std::shared_ptr<comm_state>& comm);
 
+  /// The ranks of `comm` that this one knows to have died.
+  std::vector<std::uint32_t> dead_members(const comm_state& comm, worker& here);
+
   /// A context that no communicator of this process has had.
   std::uint32_t new_context();
 
