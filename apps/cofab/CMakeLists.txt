@@ -7,11 +7,14 @@ pkg_check_modules(hwloc REQUIRED IMPORTED_TARGET hwloc>=2.1)
 add_executable(cofab_command
   binding.cpp
   children.cpp
+  hang_watch.cpp
   info.cpp
+  inspect.cpp
   job.cpp
   job_output.cpp
   line_merger.cpp
   main.cpp
+  merge_trace.cpp
   output_relay.cpp
   run.cpp
   spawn.cpp

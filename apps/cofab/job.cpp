@@ -13,6 +13,7 @@
 #include "blame.hpp"
 #include "children.hpp"
 #include "fabric/bootstrap/directory_server.hpp"
+#include "hang_watch.hpp"
 #include "job_output.hpp"
 #include "posix.hpp"
 
@@ -24,9 +25,13 @@ constexpr std::chrono::milliseconds leftover_linger{250};
 // The least time that a reader gets to take the last output of an interrupted job.
 constexpr std::chrono::seconds min_output_grace{1};
 
-void raise_descriptor_limit(int ranks, rlimit limit) {
-  // Two pipes and a directory connection for each rank.
-  const rlim_t needed = 3 * static_cast<rlim_t>(ranks) + 32;
+// As `timeout` gives.
+constexpr int status_for_hang = 124;
+
+void raise_descriptor_limit(const run_options& options, rlimit limit) {
+  // Two pipes and a directory connection for each rank, and one to ask whether it hangs.
+  const int ranks = options.ranks;
+  const rlim_t needed = (options.hang_timeout ? 4 : 3) * static_cast<rlim_t>(ranks) + 32;
   if (limit.rlim_max < needed) {
     throw std::runtime_error(
         fmt::format("{} ranks need {} open files, but the hard limit (ulimit -Hn) is {}", ranks,
@@ -71,17 +76,22 @@ class job {
       directory_.serve();
     }
     output_.start();
+    if (options_.hang_timeout) {
+      hang_watch_.emplace(directory_.job_name(), options_.ranks, *options_.hang_timeout);
+    }
   }
 
   void wait_for_processes() {
     while (has_children_ && !abandoned() && clock::now() < kill_at_) {
       handle_events(std::min(
-          {kill_at_, ask_leftovers_at_, judging_ && !culprit_ ? blame_.deadline() : never}));
+          {kill_at_, ask_leftovers_at_, judging_ && !culprit_ ? blame_.deadline() : never, hang_watch_ ? hang_watch_->deadline() : never}));
       judge(clock::now());
+      watch_for_hang();
       if (clock::now() >= ask_leftovers_at_) {
         ask_leftovers_to_end();
       }
     }
+    hang_watch_.reset();
     judge(never);
     if (options_.keep_going && culprit_) {
       for (const blame::failure& each : blame_.failures()) {
@@ -109,6 +119,9 @@ class job {
     if (culprit_) {
       return shell_status(culprit_->wait_status);
     }
+    if (hung_) {
+      return status_for_hang;
+    }
     if (cut_short_ && interruption_ != 0) {
       return status_for_signal(interruption_);
     }
@@ -122,9 +135,10 @@ class job {
   [[nodiscard]] bool abandoned() const { return ::getppid() != launcher_; }
 
   void handle_events(clock::time_point deadline) {
-    std::array<pollfd, 3> watched{{{directory_.descriptor(), POLLIN, 0},
+    std::array<pollfd, 4> watched{{{directory_.descriptor(), POLLIN, 0},
                                    {signals_.get(), POLLIN, 0},
-                                   {output_.descriptor(), POLLIN, 0}}};
+                                   {output_.descriptor(), POLLIN, 0},
+ {hang_watch_ ? hang_watch_->descriptor() : -1, POLLIN, 0}}};
     poll_until(watched, deadline);
     if (watched[0].revents != 0) {
       directory_.serve();
@@ -219,6 +233,25 @@ class job {
     }
   }
 
+  void watch_for_hang() {
+    if (!judging_ || interruption_ != 0 || running_.empty()) {
+      hang_watch_.reset();
+    }
+    const std::optional<job_report> hang = hang_watch_ ? hang_watch_->check(running_) : std::nullopt;
+    if (!hang) {
+      return;
+    }
+    judge(never);
+    report_ += fmt::format("{}cofab: ended the job, as no rank had made progress for {:g} s\n",
+                           to_string(*hang),
+                           std::chrono::duration<double>(*options_.hang_timeout).count());
+    hang_watch_.reset();
+    hung_ = true;
+    if (std::exchange(judging_, false)) {
+      ask_ranks_to_end(SIGTERM);
+    }
+  }
+
   void signal_groups(int signal) const {
     for (const auto& [pid, rank] : running_) {
       ::kill(-pid, signal);
@@ -271,6 +304,9 @@ class job {
   clock::time_point ask_leftovers_at_ = never;
   clock::time_point kill_at_ = never;
 
+  std::optional<hang_watch> hang_watch_;
+  bool hung_ = false;
+
   blame blame_;
   bool judging_ = true;
   std::optional<blame::failure> culprit_;
@@ -283,7 +319,7 @@ class job {
 
 int run_job(const run_options& options, const inheritance& original, sigset_t signals,
             pid_t launcher) {
-  raise_descriptor_limit(options.ranks, original.descriptor_limit);
+  raise_descriptor_limit(options, original.descriptor_limit);
   job supervised(options, signals, launcher);
   supervised.start(original);
   supervised.wait_for_processes();

@@ -4,10 +4,13 @@
 #include <algorithm>
 #include <charconv>
 #include <cstdlib>
+#include <limits>
 #include <string>
 #include <vector>
 
 #include "info.hpp"
+#include "inspect.hpp"
+#include "merge_trace.hpp"
 #include "run.hpp"
 #include "validate.hpp"
 
@@ -16,6 +19,7 @@ namespace {
 
 constexpr int usage_error = 2;
 constexpr double max_grace_seconds = 86400;
+constexpr double max_wait_seconds = 1e7;
 
 // CLI11's own conversion reads 010 as eight, and its range check lets NaN through.
 template <class Number>
@@ -29,6 +33,12 @@ Number parse_number(const std::string& option, const std::string& text, Number l
   const char* kind = std::is_integral_v<Number> ? "a whole number" : "a number";
   throw CLI::ValidationError(
       option, fmt::format("expected {} from {} to {}, not '{}'", kind, low, high, text));
+}
+
+std::chrono::milliseconds parse_seconds(const std::string& option, const std::string& text,
+                                        double low, double high) {
+  return std::chrono::ceil<std::chrono::milliseconds>(
+      std::chrono::duration<double>(parse_number(option, text, low, high)));
 }
 
 struct run_usage : CLI::Formatter {
@@ -57,16 +67,45 @@ CLI::App* add_run_command(CLI::App& app, run_options& options) {
       ->add_option_function<std::string>(
           "--grace",
           [&](const std::string& text) {
-            options.grace =
-                std::chrono::ceil<std::chrono::milliseconds>(std::chrono::duration<double>(
-                    parse_number("--grace", text, 0.0, max_grace_seconds)));
+            options.grace = parse_seconds("--grace", text, 0, max_grace_seconds);
           },
           fmt::format("Time between asking ranks to end and killing them (default {})",
                       std::chrono::duration<double>(options.grace).count()))
       ->type_name("SECONDS");
+  command
+      ->add_option_function<std::string>(
+          "--hang-timeout",
+          [&](const std::string& text) {
+            options.hang_timeout = parse_seconds("--hang-timeout", text, 0.1, max_wait_seconds);
+          },
+          "Report and end the job once every rank has waited this long with no progress")
+      ->type_name("SECONDS");
   command->add_flag("--label", options.label, "Start each line of output with its rank");
   command->add_flag("--keep-going", options.keep_going,
                     "Let the other ranks finish when one fails");
+  return command;
+}
+
+CLI::App* add_inspect_command(CLI::App& app, inspect_options& options) {
+  CLI::App* command = app.add_subcommand("inspect", "Show what the ranks of a job are waiting for");
+  command
+      ->add_option_function<std::string>(
+          "PID",
+          [&](const std::string& text) {
+            options.process = parse_number("PID", text, 1, std::numeric_limits<int>::max());
+          },
+          "A rank or its launcher, if you run more than one job")
+      ->type_name("");
+  command->add_flag("--json", options.json, "Print all of it as JSON, with the counters");
+  command
+      ->add_option_function<std::string>(
+          "--wait",
+          [&](const std::string& text) {
+            options.patience = parse_seconds("--wait", text, 0.001, max_wait_seconds);
+          },
+          fmt::format("Time after which a silent rank counts as computing (default {})",
+                      std::chrono::duration<double>(options.patience).count()))
+      ->type_name("SECONDS");
   return command;
 }
 
@@ -95,6 +134,13 @@ int dispatch(std::vector<std::string> arguments) {
   app.require_subcommand(0, 1);
   run_options options;
   const CLI::App* run_command = add_run_command(app, options);
+  inspect_options inspection;
+  const CLI::App* inspect_command = add_inspect_command(app, inspection);
+  std::string trace_folder;
+  std::string merged_trace;
+  CLI::App* merge_command = app.add_subcommand("merge-trace", "Join the ranks' timelines into one file for Perfetto");
+  merge_command->add_option("FOLDER", trace_folder, "What COFAB_TRACE named")->required()->type_name("");
+  merge_command->add_option("-o", merged_trace, "The result (default FOLDER/trace.json)")->type_name("FILE");
   app.add_subcommand("info", "Show the providers found and the settings in force");
   CLI::App* validate_command = app.add_subcommand(
       "validate", "Check that messages cross this host's EFA device, or COFAB_PROVIDER");
@@ -117,11 +163,17 @@ int dispatch(std::vector<std::string> arguments) {
     return app.exit(request);
   } catch (const CLI::ParseError& error) {
     fmt::print(stderr, "cofab: {}\nTry 'cofab {}--help'.\n", error.what(),
-               run_command->parsed() ? "run " : "");
+               run_command->parsed() ? "run " : inspect_command->parsed() ? "inspect " : merge_command->parsed() ? "merge-trace " : "");
     return usage_error;
   }
   if (validate_command->parsed()) {
     return rank_providers.empty() ? validate() : validate_as_rank(rank_providers);
+  }
+  if (inspect_command->parsed()) {
+    return inspect(inspection);
+  }
+  if (merge_command->parsed()) {
+    return merge_trace(trace_folder, merged_trace);
   }
   return run_command->parsed() ? run(options) : info();
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -14,6 +15,7 @@ struct run_options {
   bool label = false;
   bool keep_going = false;
   std::chrono::milliseconds grace{3000};
+  std::optional<std::chrono::milliseconds> hang_timeout;
   std::vector<std::string> program;  ///< Its name, then its arguments.
 };
 

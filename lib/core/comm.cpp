@@ -1,7 +1,7 @@
+#include "core/ask.hpp"
 #include "core/engine/engine.hpp"
 
 #include <cofab/comm.hpp>
-#include <cofab/detail/blocking_call.hpp>
 
 #include <fmt/core.h>
 
@@ -9,47 +9,17 @@ namespace cofab {
 namespace detail {
 namespace {
 
-/// Runs `Call` on a worker, as an operation.
-template <class Call>
-struct call_on_worker : operation_base {
-  explicit call_on_worker(Call wanted) : call(std::move(wanted)) {}
-
-  bool start(waiter&, worker& here) noexcept {
-    answer = call(here);
-    return true;
-  }
-  void cancel(worker&) noexcept {}
-  [[nodiscard]] bool failed() const noexcept { return false; }
-  auto take() { return std::move(answer); }
-
-  Call call;
-  std::invoke_result_t<Call, worker&> answer;
-};
-
 /// Asks the engine about a rank, from a task or from a plain thread.
 template <class Question>
 auto ask_about(const comm_state& comm, int rank, std::string_view name, Question question) {
-  const auto refuse = [&](std::string_view why) {
-    throw error(errc::invalid_argument, fmt::format("{} of rank {}: {}", name, rank, why), rank);
+  const auto refusal = [&](std::string_view why) {
+    return error(errc::invalid_argument, fmt::format("{} of rank {}: {}", name, rank, why), rank);
   };
   if (rank < 0 || rank >= comm.size) {
-    refuse(fmt::format("a communicator of size {} has no such rank", comm.size));
+    throw refusal(fmt::format("a communicator of size {} has no such rank", comm.size));
   }
-  const auto ask = [&](worker& here) {
-    return (engine::of(here).*question)(comm.members[static_cast<std::size_t>(rank)].peer, here);
-  };
-  if (worker* const here = current_worker()) {
-    if (&here->owner() != comm.home) {
-      refuse("the communicator belongs to another runtime");
-    }
-    return ask(*here);
-  }
-  const std::shared_ptr<void> runtime = comm.runtime_lifetime.lock();
-  if (!runtime) {
-    refuse("the communicator's runtime is gone");
-  }
-  call_on_worker op(ask);
-  return block_on(*comm.home, op);
+  const peer_id other = comm.members[static_cast<std::size_t>(rank)].peer;
+  return ask(comm, [&](worker& here) { return (engine::of(here).*question)(other, here); }, refusal);
 }
 
 }  // namespace

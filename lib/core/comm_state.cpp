@@ -13,11 +13,12 @@ auto peer_of_rank(const comm_state& comm) noexcept {
 
 }  // namespace
 
-std::shared_ptr<comm_state> comm_state::derive(int own_rank, std::vector<member> all) const {
+std::shared_ptr<comm_state> comm_state::derive(int own_rank, std::vector<member> all, std::source_location where) const {
   auto made = std::make_shared<comm_state>();
   made->home = home;
   made->runtime_lifetime = runtime_lifetime;
   made->connection = connection;
+  made->made_at = where;
   made->rank = own_rank;
   made->size = static_cast<int>(all.size());
   made->context = all[static_cast<std::size_t>(own_rank)].context;

@@ -11,6 +11,7 @@ namespace environment = fabric::environment;
 using namespace std::chrono_literals;
 
 constexpr int most_workers = 1024;
+constexpr int largest_trace_limit = 1 << 20;
 
 void validate(const rnr_options& rnr) {
   const auto require = [](bool holds, const std::string& complaint) {
@@ -39,6 +40,18 @@ std::chrono::nanoseconds default_peer_timeout() {
   return environment::duration("COFAB_PEER_TIMEOUT").value_or(30s);
 }
 
+bool default_inspect() { return environment::flag("COFAB_INSPECT").value_or(true); }
+
+std::optional<std::chrono::nanoseconds> default_hang_timeout() {
+  return environment::duration("COFAB_HANG_TIMEOUT");
+}
+
+std::string default_trace() { return environment::text("COFAB_TRACE").value_or(""); }
+
+int default_trace_limit() {
+  return environment::integer("COFAB_TRACE_LIMIT", 1, largest_trace_limit).value_or(256);
+}
+
 options validated(options given) {
   if (given.workers < 1 || given.workers > most_workers) {
     throw error(errc::invalid_argument,
@@ -47,6 +60,14 @@ options validated(options given) {
   }
   if (given.peer_timeout <= 0s) {
     throw error(errc::invalid_argument, "options.peer_timeout must be positive");
+  }
+  if (given.hang_timeout.value_or(1s) <= 0s) {
+    throw error(errc::invalid_argument, "options.hang_timeout must be positive");
+  }
+  if (given.trace_limit < 1 || given.trace_limit > largest_trace_limit) {
+    throw error(errc::invalid_argument,
+                fmt::format("options.trace_limit is {}, but must be from 1 to {} MiB",
+                            given.trace_limit, largest_trace_limit));
   }
   validate(given.rnr);
   given.provider = environment::lower_case(environment::trimmed(given.provider));

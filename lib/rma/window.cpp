@@ -121,9 +121,7 @@ class window_maker : public meeting_only {
       members[rank].context = cards[rank].context;
       view_->counts.push_back(cards[rank].count);
     }
-    view_->channel = ranks_.state()->derive(ranks_.rank(), std::move(members));
-    worker& here = *current_worker();
-    engine::of(here).note_origin(view_->channel, call_.where(), here);
+    view_->channel = ranks_.state()->derive(ranks_.rank(), std::move(members), call_.where());
     inside([&](window_service&) { window_->introduce(view_->channel, std::move(cards)); });
   }
 

@@ -90,7 +90,9 @@ class executor {
   [[nodiscard]] progress_clock& clock() noexcept { return clock_; }
   [[nodiscard]] unsigned total_turns() const noexcept;
 
-  /// Call this on a worker. `timeline` must outlive the executor.
+  [[nodiscard]] worker& first_worker() noexcept { return first_; }
+
+  /// Call this before any task runs. `timeline` must outlive the executor.
   void trace_to(tracer& timeline) noexcept;
   [[nodiscard]] std::size_t number_of(const worker& one) const noexcept;
 

@@ -100,10 +100,7 @@ task<comm> make_communicator(comm_ptr parent, collective_kind kind, std::optiona
     }
     members.push_back({parent->members[rank].peer, all[rank].context});
   }
-  const comm_ptr made = parent->derive(own_rank, std::move(members));
-  worker& here = *current_worker();
-  engine::of(here).note_origin(made, where, here);
-  co_return comm(made);
+  co_return comm(parent->derive(own_rank, std::move(members), where));
 }
 
 }  // namespace

@@ -157,7 +157,7 @@ class agreement {
         members.push_back({parent_->members[rank].peer, contexts_[rank]});
       }
     }
-    return comm(parent_->derive(own_rank, std::move(members)));
+    return comm(parent_->derive(own_rank, std::move(members), where_));
   }
 
   const comm_ptr& parent_;

@@ -22,10 +22,6 @@ void engine::enrol_inside(const std::shared_ptr<comm_state>& comm) {
   if (comm->connection) {
     comm->connection->contexts.push_back(comm->context);
   }
-  // With two ranks, the survivor waits for the dead one directly.
-  if (comm->size <= 2) {
-    return;
-  }
   if (communicators_.size() == communicators_.capacity()) {
     std::erase_if(communicators_, [](const auto& each) { return each.expired(); });
     communicators_.reserve(2 * communicators_.size());
@@ -67,6 +63,10 @@ void engine::on_death(const peer& lost) noexcept {
 /// A rank that knows of a death may never start another collective, and members that wait for it
 /// in one may have no link to the dead rank. So it fails all that it has not started, everywhere.
 void engine::doom(const comm_state& comm, int dead_rank) {
+  // With two ranks, the survivor waits for the dead one directly.
+  if (comm.size <= 2) {
+    return;
+  }
   const std::uint64_t first = comm.collectives_started;
   const abandonment why{errc::peer_failed, dead_rank};
   if (!on_doom(comm.context | internal_context, first, why)) {

@@ -7,18 +7,8 @@
 
 namespace cofab::detail {
 
-void engine::note_origin(const std::shared_ptr<comm_state>& comm, std::source_location where,
-                         worker& here) {
-  const visit inside(*this, here);
-  if (origins_.size() == origins_.capacity()) {
-    std::erase_if(origins_, [](const auto& each) { return each.first.expired(); });
-    origins_.reserve(2 * origins_.size());
-  }
-  origins_.emplace_back(comm, where);
-}
-
-void engine::install(std::unique_ptr<watcher> installed, tracer* timeline) noexcept {
-  watcher_ = std::move(installed);
+void engine::install(std::unique_ptr<watcher> added, tracer* timeline) noexcept {
+  watcher_ = std::move(added);
   tracer_ = timeline;
   if (timeline != nullptr) {
     here_->owner().trace_to(*timeline);
@@ -66,9 +56,9 @@ counters engine::count() const noexcept {
 void engine::describe(census& taken) {
   read_clock();
   taken.state().leaving = is_leaving();
-  for (const auto& [known, where] : origins_) {
+  for (const auto& known : communicators_) {
     if (std::shared_ptr<comm_state> comm = known.lock()) {
-      taken.add_communicator(std::move(comm), where);
+      taken.add_communicator(std::move(comm));
     }
   }
   for (const recv_state* op : receives_and_probes()) {

@@ -25,6 +25,9 @@ class watcher {
 
   /// The process is about to sleep.
   virtual void on_idle() noexcept = 0;
+
+  /// The number by which inquiries know the job.
+  [[nodiscard]] virtual std::uint64_t job() const noexcept = 0;
 };
 
 /// Why a collective failed.
@@ -108,10 +111,6 @@ class engine final : public driver, fabric::link_events {
 
   // describing.cpp
 
-  /// Lets reports name `comm`, which was made at `where`, for as long as it lives.
-  void note_origin(const std::shared_ptr<comm_state>& comm, std::source_location where,
-                   worker& here);
-
   /// Returns `act()`, called inside the engine.
   template <class Action>
   decltype(auto) while_inside(worker& here, Action act) {
@@ -119,8 +118,9 @@ class engine final : public driver, fabric::link_events {
     return act();
   }
 
-  // These are called inside the engine. `timeline` may be null, and lives as long as `installed`.
-  void install(std::unique_ptr<watcher> installed, tracer* timeline) noexcept;
+  // These are called inside the engine. `timeline` may be null, and lives as long as `added`.
+  void install(std::unique_ptr<watcher> added, tracer* timeline) noexcept;
+  [[nodiscard]] const watcher* installed() const noexcept { return watcher_.get(); }
   void describe(census& taken);
   [[nodiscard]] counters count() const noexcept;
   [[nodiscard]] worker& occupant() const noexcept { return *here_; }
@@ -460,7 +460,6 @@ class engine final : public driver, fabric::link_events {
 
   /// What no peer counts.
   counters totals_;
-  std::vector<std::pair<std::weak_ptr<comm_state>, std::source_location>> origins_;
   std::unique_ptr<watcher> watcher_;
   gate gate_;
 };

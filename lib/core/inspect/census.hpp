@@ -39,7 +39,7 @@ class census {
   [[nodiscard]] duration age_of(std::uint32_t since) const noexcept { return clock_.age_of(since); }
 
   /// These come before anything that is on them.
-  void add_communicator(std::shared_ptr<const comm_state> comm, std::source_location where);
+  void add_communicator(std::shared_ptr<const comm_state> comm);
 
   /// Empty for one that is not known.
   [[nodiscard]] std::string name_of(const comm_state* comm) const;

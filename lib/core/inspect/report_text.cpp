@@ -206,10 +206,12 @@ std::vector<fold> fold_alike(const job_report& report, const std::vector<int>& r
 }
 
 /// First those that wait for the same ranks, and then those that wait for their own neighbours.
-std::vector<fold> fold_ranks(const job_report& report) {
+std::vector<fold> fold_ranks(const job_report& report, bool with_absent) {
   std::vector<int> left;
-  while (left.size() < report.ranks.size()) {
-    left.push_back(static_cast<int>(left.size()));
+  for (std::size_t rank = 0; rank < report.ranks.size(); ++rank) {
+    if (with_absent || report.ranks[rank].doing != activity::absent) {
+      left.push_back(static_cast<int>(rank));
+    }
   }
   std::vector<fold> folds;
   for (const auto& [relative, least] : {std::pair(false, 2U), {true, 3U}, {false, 1U}}) {
@@ -286,18 +288,21 @@ std::string render(const std::vector<finding>& findings) {
 }
 
 }  // namespace
-}  // namespace detail
 
-std::string to_string(const job_report& report) {
+std::string wording::report(const job_report& whole, bool with_absent) {
   std::string text;
-  for (const detail::fold& each : detail::fold_ranks(report)) {
-    text += detail::render(each, report);
+  for (const fold& each : fold_ranks(whole, with_absent)) {
+    text += render(each, whole);
   }
-  text += detail::legend(report, text);
-  if (!report.findings.empty()) {
-    text += "\nfindings:\n" + detail::render(report.findings);
+  text += legend(whole, text);
+  if (!whole.findings.empty()) {
+    text += "findings:\n" + render(whole.findings);
   }
   return text;
 }
+
+}  // namespace detail
+
+std::string to_string(const job_report& report) { return detail::wording::report(report, true); }
 
 }  // namespace cofab

@@ -36,7 +36,6 @@ rank_state snapshot_inside(runtime_parts& parts) {
   state.answered = true;
   state.doing = activity::waiting;
   census taken(state, parts.scheduler.clock());
-  taken.add_communicator(parts.world.state(), {});
   parts.messaging.describe(taken);
   // All that is left of the program by then is the library's own timer.
   if (!state.leaving) {

@@ -33,4 +33,7 @@ std::string on(const std::string& communicator);
 /// What follows "is", such as "stopped".
 std::string_view doing(activity what) noexcept;
 
+/// The whole text. One rank's own part leaves out the ranks that are absent.
+std::string report(const job_report& whole, bool with_absent);
+
 }  // namespace cofab::detail::wording

@@ -5,6 +5,7 @@
 #include <cofab/comm.hpp>
 #include <cofab/error.hpp>
 #include <cofab/event.hpp>
+#include <cofab/inspect.hpp>
 #include <cofab/mutex.hpp>
 #include <cofab/options.hpp>
 #include <cofab/registered_buffer.hpp>

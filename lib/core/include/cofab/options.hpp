@@ -3,6 +3,7 @@
 #include <cofab/rnr.hpp>
 
 #include <chrono>
+#include <optional>
 #include <string>
 
 namespace cofab {
@@ -13,6 +14,10 @@ std::string default_provider();
 std::string default_interface();
 bool default_shared_memory();
 std::chrono::nanoseconds default_peer_timeout();
+bool default_inspect();
+std::optional<std::chrono::nanoseconds> default_hang_timeout();
+std::string default_trace();
+int default_trace_limit();
 
 }  // namespace detail
 
@@ -37,6 +42,19 @@ struct options {
 
   /// What a sender does when its receiver is not ready.
   rnr_options rnr{};
+
+  /// COFAB_INSPECT. Whether the rank tells this user's processes on this host what it waits for.
+  bool inspect = detail::default_inspect();
+
+  /// COFAB_HANG_TIMEOUT. A rank that has waited this long for others, with no progress, prints its
+  /// part of the report to standard error, and goes on waiting.
+  std::optional<std::chrono::nanoseconds> hang_timeout = detail::default_hang_timeout();
+
+  /// COFAB_TRACE. The folder in which each rank writes its timeline; empty means none.
+  std::string trace = detail::default_trace();
+
+  /// COFAB_TRACE_LIMIT. The size in MiB at which a rank's timeline ends.
+  int trace_limit = detail::default_trace_limit();
 };
 
 }  // namespace cofab

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <cstdint>
 #include <memory>
+#include <source_location>
 #include <vector>
 
 namespace cofab::detail {
@@ -31,7 +32,7 @@ struct connection_record {
 
 struct comm_state {
   /// A communicator of the same runtime. Call it from a task.
-  [[nodiscard]] std::shared_ptr<comm_state> derive(int own_rank, std::vector<member> all) const;
+  [[nodiscard]] std::shared_ptr<comm_state> derive(int own_rank, std::vector<member> all, std::source_location where) const;
 
   /// -1 if `peer` is no member.
   [[nodiscard]] int rank_of(std::uint32_t peer) const noexcept {
@@ -48,6 +49,7 @@ struct comm_state {
   std::vector<member> members;
   /// The ranks that differ from their peer numbers, sorted by peer number.
   std::vector<int> displaced;
+  std::source_location made_at;
 
   /// Keeps the address in `home` from passing to another runtime.
   std::weak_ptr<void> runtime_lifetime;

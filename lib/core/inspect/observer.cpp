@@ -1,0 +1,182 @@
+#include "core/inspect/observer.hpp"
+
+#include "core/inspect/answering.hpp"
+#include "core/inspect/inquiry.hpp"
+#include "core/inspect/json.hpp"
+#include "core/inspect/snapshot.hpp"
+#include "core/inspect/trace_file.hpp"
+#include "core/inspect/wording.hpp"
+#include "core/settings.hpp"
+#include "fabric/bootstrap/directory.hpp"
+
+#include <fmt/core.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <cstdio>
+#include <ctime>
+
+namespace cofab::detail {
+namespace {
+
+using namespace std::chrono_literals;
+
+std::size_t threads_of_process() noexcept {
+  struct stat tasks{};
+  return stat("/proc/self/task", &tasks) == 0 ? tasks.st_nlink - 2 : ~std::size_t{0};
+}
+
+/// Notices that some thread computes while the workers are idle.
+class processor_meter {
+ public:
+  void restart(duration now) noexcept {
+    started_ = now;
+    used_before_ = used();
+  }
+
+  /// Polling a provider that has no wait descriptor takes about 1%.
+  [[nodiscard]] bool shows_work(duration now) const noexcept {
+    return used() - used_before_ > 1ms + (now - started_) / 32;
+  }
+
+ private:
+  static duration used() noexcept {
+    timespec time{};
+    clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &time);
+    return std::chrono::seconds(time.tv_sec) + duration(time.tv_nsec);
+  }
+
+  duration started_{};
+  duration used_before_{};
+};
+
+class observer final : public watcher {
+ public:
+  observer(runtime_parts& parts, fabric::reactor& events, std::uint64_t job, const options& valid)
+      : parts_(parts), events_(events), job_(job), hang_timeout_(std::min(valid.hang_timeout, std::optional(century))) {
+    if (!valid.trace.empty()) {
+      trace_.emplace(valid, job, parts.world.rank(), parts.messaging);
+    }
+  }
+
+  /// Call this inside the engine.
+  void start(bool answers) {
+    if (answers) {
+      answering_.emplace(events_, endpoint::make(job_, parts_.world.size(), parts_.world.rank()),
+                         [this] { return answer(); });
+    }
+    if (hang_timeout_) {
+      check_in(*hang_timeout_);
+    }
+  }
+
+  [[nodiscard]] tracer* timeline() noexcept { return trace_ ? &*trace_ : nullptr; }
+  [[nodiscard]] std::uint64_t job() const noexcept override { return job_; }
+
+  void on_idle() noexcept override {
+    const duration progress = parts_.messaging.last_progress();
+    if (std::exchange(metered_after_, progress) != progress) {
+      meter_.restart(parts_.messaging.now());
+    }
+  }
+
+ private:
+  std::string answer() {
+    std::string text = encode_answer(look());
+    meter_.restart(parts_.messaging.now());
+    return text;
+  }
+
+  /// The snapshot, with what only a real process has: other threads.
+  rank_state look() {
+    const duration now = parts_.messaging.now();
+    const bool has_worked = meter_.shows_work(now);
+    rank_state state = snapshot_inside(parts_);
+    state.process = getpid();
+    if (state.doing == activity::running) {
+      return state;
+    }
+    const executor::overview workers = parts_.scheduler.look_around(parts_.messaging.occupant());
+    const bool has_others = threads_of_process() > workers.threads + workers.callers;
+    if (workers.callers == 0 && !workers.serves_loop) {
+      state.doing = activity::computing;
+    } else if (state.quiet < settling_time) {
+      state.doing = activity::running;
+    } else if (has_others && has_worked) {
+      state.doing = activity::computing;
+      last_computed_ = now;
+    } else if (has_others && std::ranges::find(state.operations, awaited::task,
+                                               &pending_operation::cause) != state.operations.end()) {
+      state.doing = activity::expecting;
+    }
+    state.quiet = std::clamp(now - last_computed_, duration(), state.quiet);
+    return state;
+  }
+
+  void check_in(duration delay) {
+    alarm_ = events_.after(std::max<duration>(delay, settling_time), [this] { check_for_hang(); });
+  }
+
+  void check_for_hang() {
+    const duration progress = parts_.messaging.last_progress();
+    const duration quiet = parts_.messaging.now() - progress;
+    if (quiet >= *hang_timeout_ && reported_after_ != progress) {
+      rank_state state = look();
+      if (state.doing == activity::waiting && state.quiet >= *hang_timeout_) {
+        reported_after_ = progress;
+        print(std::move(state));
+      }
+      meter_.restart(parts_.messaging.now());
+    }
+    check_in(quiet < *hang_timeout_ ? *hang_timeout_ - quiet : *hang_timeout_);
+  }
+
+  void print(rank_state state) const {
+    const int rank = state.rank;
+    const std::string text = fmt::format(
+        "cofab: rank {} has made no progress for {}\n{}", rank, wording::time(*hang_timeout_),
+        wording::report(make_report({std::move(state)}, parts_.world.size()), false));
+    std::fwrite(text.data(), 1, text.size(), stderr);
+  }
+
+  runtime_parts& parts_;
+  fabric::reactor& events_;
+  std::uint64_t job_;
+  std::optional<duration> hang_timeout_;
+
+  std::optional<trace_file> trace_;
+  std::optional<answering_service> answering_;
+  fabric::reactor::subscription alarm_;
+
+  processor_meter meter_;
+  duration last_computed_{};
+  // These two are values of `last_progress`.
+  duration metered_after_{};
+  std::optional<duration> reported_after_;
+};
+
+}  // namespace
+
+std::shared_ptr<runtime_parts> join_observed(const options& valid,
+                                             const fabric::directory_maker& make) {
+  fabric::reactor* events = nullptr;
+  auto job = fabric::random_value<std::uint64_t>();
+  const auto make_and_note = [&](fabric::reactor& loop, const fabric::network_settings& settings) {
+    std::unique_ptr<fabric::directory> made = make(loop, settings);
+    events = &loop;
+    job = made ? job_number(made->job_name()) : job;
+    return made;
+  };
+  auto parts = runtime_parts::make(fabric::join_job(network_settings_of(valid), make_and_note), valid);
+
+  auto made = std::make_unique<observer>(*parts, *events, job, valid);
+  // Nobody has that role yet. Taking it the usual way would poll before the program means to.
+  parts->messaging.while_inside(parts->scheduler.first_worker(), [&] {
+    made->start(valid.inspect);
+    tracer* const timeline = made->timeline();
+    parts->messaging.install(std::move(made), timeline);
+  });
+  return parts;
+}
+
+}  // namespace cofab::detail
