@@ -118,6 +118,7 @@ class window_maker : public meeting_only {
         call_.refuse(
             fmt::format("ranks {} and {} have different element types", call_.rank(), rank));
       }
+      call_.check_load(cards[rank].count <= offset_mask / ours_.element.size);
       members[rank].context = cards[rank].context;
       view_->counts.push_back(cards[rank].count);
     }

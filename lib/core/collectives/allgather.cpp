@@ -32,6 +32,10 @@ class allgathering {
       const writable_bytes theirs = parts_.of(known_->payload(), step.theirs);
       call_.check_load(load_of(*heard).size() == theirs.size());
       fabric::copy_bytes(theirs.data(), load_of(*heard));
+      if (step.part == meeting::role::ask) {
+        // A guest hears of its own part too, which a faulty host must not change.
+        fabric::copy_bytes(parts_.of(theirs, call_.rank()).data(), in_);
+      }
     }
   }
 

@@ -97,6 +97,9 @@ void collective::abandon() const {
     why.code = errc::limit_exceeded;
   }
   why = tell_others(why);
+  if (why.culprit < 0 || why.culprit >= comm_->size) {
+    why.culprit = -1;  // It came from a faulty peer, and programs use it as an index.
+  }
   if (!mistake_.empty()) {
     throw error(errc::invalid_argument, fmt::format("{}: {}", name_of(ours_), mistake_),
                 comm_->rank);
