@@ -38,7 +38,7 @@ void hang_watch::ask(const std::map<pid_t, int>& running) {
 std::optional<job_report> hang_watch::judge(std::vector<rank_state> answers,
                                             const std::map<pid_t, int>& running) {
   std::vector<rank_state> all(static_cast<std::size_t>(ranks_));
-  for (int rank = 0; rank_state& each : all) {
+  for (int rank = 0; rank_state & each : all) {
     each.rank = rank++;
     each.doing = activity::ended;
   }

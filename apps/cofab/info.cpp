@@ -41,7 +41,8 @@ void print_settings(const options& settings) {
   print("rnr.deadline", "COFAB_RNR_DEADLINE", rnr.deadline ? text_of(*rnr.deadline) : "none");
   print("rnr.seed", "COFAB_RNR_SEED", rnr.seed ? fmt::to_string(*rnr.seed) : "random");
   print("inspect", "COFAB_INSPECT", settings.inspect ? "1" : "0");
-  print("hang_timeout", "COFAB_HANG_TIMEOUT", settings.hang_timeout ? text_of(*settings.hang_timeout) : "none");
+  print("hang_timeout", "COFAB_HANG_TIMEOUT",
+        settings.hang_timeout ? text_of(*settings.hang_timeout) : "none");
   print("trace", "COFAB_TRACE", settings.trace.empty() ? "none" : settings.trace + ' ');
   print("trace_limit", "COFAB_TRACE_LIMIT", fmt::format("{} MiB", settings.trace_limit));
 }

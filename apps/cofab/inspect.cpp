@@ -36,9 +36,9 @@ int inspect(const inspect_options& options) {
       options.process ? detail::find_jobs_of(*options.process) : detail::find_jobs();
   if (jobs.empty()) {
     fmt::print(stderr, "cofab: {}\n",
-               options.process
-                   ? fmt::format("process {} is no rank or launcher of a job of yours", *options.process)
-                   : "no job of yours is running on this host");
+               options.process ? fmt::format("process {} is no rank or launcher of a job of yours",
+                                             *options.process)
+                               : "no job of yours is running on this host");
     return EXIT_FAILURE;
   }
   if (jobs.size() > 1) {

@@ -83,8 +83,9 @@ class job {
 
   void wait_for_processes() {
     while (has_children_ && !abandoned() && clock::now() < kill_at_) {
-      handle_events(std::min(
-          {kill_at_, ask_leftovers_at_, judging_ && !culprit_ ? blame_.deadline() : never, hang_watch_ ? hang_watch_->deadline() : never}));
+      handle_events(
+          std::min({kill_at_, ask_leftovers_at_, judging_ && !culprit_ ? blame_.deadline() : never,
+                    hang_watch_ ? hang_watch_->deadline() : never}));
       judge(clock::now());
       watch_for_hang();
       if (clock::now() >= ask_leftovers_at_) {
@@ -138,7 +139,7 @@ class job {
     std::array<pollfd, 4> watched{{{directory_.descriptor(), POLLIN, 0},
                                    {signals_.get(), POLLIN, 0},
                                    {output_.descriptor(), POLLIN, 0},
- {hang_watch_ ? hang_watch_->descriptor() : -1, POLLIN, 0}}};
+                                   {hang_watch_ ? hang_watch_->descriptor() : -1, POLLIN, 0}}};
     poll_until(watched, deadline);
     if (watched[0].revents != 0) {
       directory_.serve();
@@ -237,7 +238,8 @@ class job {
     if (!judging_ || interruption_ != 0 || running_.empty()) {
       hang_watch_.reset();
     }
-    const std::optional<job_report> hang = hang_watch_ ? hang_watch_->check(running_) : std::nullopt;
+    const std::optional<job_report> hang =
+        hang_watch_ ? hang_watch_->check(running_) : std::nullopt;
     if (!hang) {
       return;
     }

@@ -138,9 +138,13 @@ int dispatch(std::vector<std::string> arguments) {
   const CLI::App* inspect_command = add_inspect_command(app, inspection);
   std::string trace_folder;
   std::string merged_trace;
-  CLI::App* merge_command = app.add_subcommand("merge-trace", "Join the ranks' timelines into one file for Perfetto");
-  merge_command->add_option("FOLDER", trace_folder, "What COFAB_TRACE named")->required()->type_name("");
-  merge_command->add_option("-o", merged_trace, "The result (default FOLDER/trace.json)")->type_name("FILE");
+  CLI::App* merge_command =
+      app.add_subcommand("merge-trace", "Join the ranks' timelines into one file for Perfetto");
+  merge_command->add_option("FOLDER", trace_folder, "What COFAB_TRACE named")
+      ->required()
+      ->type_name("");
+  merge_command->add_option("-o", merged_trace, "The result (default FOLDER/trace.json)")
+      ->type_name("FILE");
   app.add_subcommand("info", "Show the providers found and the settings in force");
   CLI::App* validate_command = app.add_subcommand(
       "validate", "Check that messages cross this host's EFA device, or COFAB_PROVIDER");
@@ -163,7 +167,10 @@ int dispatch(std::vector<std::string> arguments) {
     return app.exit(request);
   } catch (const CLI::ParseError& error) {
     fmt::print(stderr, "cofab: {}\nTry 'cofab {}--help'.\n", error.what(),
-               run_command->parsed() ? "run " : inspect_command->parsed() ? "inspect " : merge_command->parsed() ? "merge-trace " : "");
+               run_command->parsed()       ? "run "
+               : inspect_command->parsed() ? "inspect "
+               : merge_command->parsed()   ? "merge-trace "
+                                           : "");
     return usage_error;
   }
   if (validate_command->parsed()) {

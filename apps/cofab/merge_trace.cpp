@@ -93,7 +93,8 @@ std::size_t copy_events(const rank_file& file, std::int64_t shift, std::ostream&
       if (in.eof()) {
         break;
       }
-      throw std::runtime_error(fmt::format("line {} of {} is no event", number, file.path.string()));
+      throw std::runtime_error(
+          fmt::format("line {} of {} is no event", number, file.path.string()));
     }
     out << (count++ == 0 ? "" : ",\n");
     if (shift == 0) {

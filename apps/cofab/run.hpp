@@ -15,7 +15,7 @@ struct run_options {
   bool label = false;
   bool keep_going = false;
   std::chrono::milliseconds grace{3000};
-  std::optional<std::chrono::milliseconds> hang_timeout;
+  std::optional<std::chrono::milliseconds> hang_timeout{};
   std::vector<std::string> program;  ///< Its name, then its arguments.
 };
 

@@ -3,7 +3,6 @@
 #include <cofab/detail/blocking_call.hpp>
 #include <cofab/detail/comm_state.hpp>
 
-
 namespace cofab::detail {
 
 /// Runs `Call` on a worker, as an operation.

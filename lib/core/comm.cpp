@@ -19,7 +19,8 @@ auto ask_about(const comm_state& comm, int rank, std::string_view name, Question
     throw refusal(fmt::format("a communicator of size {} has no such rank", comm.size));
   }
   const peer_id other = comm.members[static_cast<std::size_t>(rank)].peer;
-  return ask(comm, [&](worker& here) { return (engine::of(here).*question)(other, here); }, refusal);
+  return ask(
+      comm, [&](worker& here) { return (engine::of(here).*question)(other, here); }, refusal);
 }
 
 }  // namespace

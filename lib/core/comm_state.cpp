@@ -13,7 +13,8 @@ auto peer_of_rank(const comm_state& comm) noexcept {
 
 }  // namespace
 
-std::shared_ptr<comm_state> comm_state::derive(int own_rank, std::vector<member> all, std::source_location where) const {
+std::shared_ptr<comm_state> comm_state::derive(int own_rank, std::vector<member> all,
+                                               std::source_location where) const {
   auto made = std::make_shared<comm_state>();
   made->home = home;
   made->runtime_lifetime = runtime_lifetime;

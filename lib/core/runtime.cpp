@@ -1,3 +1,4 @@
+#include "core/inspect/observer.hpp"
 #include "core/runtime_parts.hpp"
 #include "core/settings.hpp"
 #include "fabric/bootstrap/gathering.hpp"
@@ -18,9 +19,7 @@ namespace {
 
 std::shared_ptr<detail::runtime_parts> join(const options& settings,
                                             const fabric::directory_maker& make) {
-  const options valid = detail::validated(settings);
-  return detail::runtime_parts::make(fabric::join_job(detail::network_settings_of(valid), make),
-                                     valid);
+  return detail::join_observed(detail::validated(settings), make);
 }
 
 /// Gathers texts through an exchange that takes one size.

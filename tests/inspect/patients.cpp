@@ -6,6 +6,7 @@
 
 #include <unistd.h>
 
+#include <asio/bind_executor.hpp>
 #include <asio/io_context.hpp>
 #include <asio/steady_timer.hpp>
 
@@ -173,7 +174,8 @@ void in_asio(runtime& job) {
   asio::io_context loop;
   asio::steady_timer timer(loop, world.rank() == 0 ? a_while : 0ms);
   const auto ignore = asio::bind_executor(loop, [](const auto&...) {});
-  timer.async_wait([&](asio::error_code) { async(job, world.ssend(1 - world.rank(), seven, 0), ignore); });
+  timer.async_wait(
+      [&](asio::error_code) { async(job, world.ssend(1 - world.rank(), seven, 0), ignore); });
   async(job, world.recv(1 - world.rank(), seven), ignore);
   loop.run();
 }
@@ -196,7 +198,8 @@ task<> mixed(comm world) {
 task<> flood(comm world) {
   for (int round = 0; round < 10'000; ++round) {
     int number = 0;
-    co_await when_all(world.send(world.rank(), seven, round), world.recv(world.rank(), seven, number));
+    co_await when_all(world.send(world.rank(), seven, round),
+                      world.recv(world.rank(), seven, number));
   }
 }
 
@@ -257,21 +260,22 @@ task<> odd_name(comm world);
 }  // namespace
 
 int main(int argc, char** argv) {
-  const std::map<std::string, task<> (*)(comm)> tasks{{"both_receive_first", both_receive_first},
-                                                      {"wrong_tag", wrong_tag},
-                                                      {"skipped_collective", skipped_collective},
-                                                      {"missing_post", missing_post},
-                                                      {"missing_complete", missing_complete},
-                                                      {"opposite_locks", opposite_locks},
-                                                      {"stuck_at_exit", stuck_at_exit},
-                                                      {"on_timer", on_timer},
-                                                      {"computing", computing},
-                                                      {"on_foreign_awaitable", on_foreign_awaitable},
-                                                      {"on_event_of_thread", on_event_of_thread},
-                                                      {"mixed", mixed},
-                                                      {"flood", flood},
-                                                      {"varied", varied},
-                                                      {"odd_name", odd_name}};
+  const std::map<std::string, task<> (*)(comm)> tasks{
+      {"both_receive_first", both_receive_first},
+      {"wrong_tag", wrong_tag},
+      {"skipped_collective", skipped_collective},
+      {"missing_post", missing_post},
+      {"missing_complete", missing_complete},
+      {"opposite_locks", opposite_locks},
+      {"stuck_at_exit", stuck_at_exit},
+      {"on_timer", on_timer},
+      {"computing", computing},
+      {"on_foreign_awaitable", on_foreign_awaitable},
+      {"on_event_of_thread", on_event_of_thread},
+      {"mixed", mixed},
+      {"flood", flood},
+      {"varied", varied},
+      {"odd_name", odd_name}};
   const std::map<std::string, void (*)(runtime&)> functions{
       {"outside", outside}, {"in_other_thread", in_other_thread}, {"in_asio", in_asio}};
   const std::string name = argc > 1 ? argv[1] : "";

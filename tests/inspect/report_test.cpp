@@ -37,12 +37,14 @@ TEST_CASE("both receive first") {
 TEST_CASE("a wrong tag") {
   const std::string report = verdict_on("wrong_tag");
   check_says(report, "unclaimed: 1 message from rank 0 with tag 7, 4 bytes");
-  check_says(report, "rank 1 waits for tag 8 from rank 0 at {wrong tag}; tag 7 from rank 0 is unclaimed");
+  check_says(report,
+             "rank 1 waits for tag 8 from rank 0 at {wrong tag}; tag 7 from rank 0 is unclaimed");
 }
 
 TEST_CASE("a rank skips a collective") {
   const std::string report = verdict_on("skipped_collective", 5);
-  check_says(report, "{collective}: allreduce on communicator 4.1 (collective 1), waiting for rank 3");
+  check_says(report,
+             "{collective}: allreduce on communicator 4.1 (collective 1), waiting for rank 3");
   check_says(report, "communicator 4.1 of ranks 0-4 was made at {split}");
   check_says(report,
              "ranks 0-2, 4 wait in allreduce on communicator 4.1 at {collective} (collective 1); "
@@ -53,9 +55,10 @@ TEST_CASE("a rank skips a collective") {
 TEST_CASE("a missing post") {
   const std::string report = verdict_on("missing_post");
   check_says(report, "{start}: access epoch on window 0.1 for rank 1, no post from rank 1");
-  check_says(report,
-             "rank 0 waits in complete on window 0.1 at {complete}, in the epoch opened at {start}; "
-             "rank 1 has not posted, and is in barrier at {instead of a post}");
+  check_says(
+      report,
+      "rank 0 waits in complete on window 0.1 at {complete}, in the epoch opened at {start}; "
+      "rank 1 has not posted, and is in barrier at {instead of a post}");
 }
 
 TEST_CASE("locks taken in opposite order") {
@@ -156,7 +159,8 @@ TEST_CASE("a file's name stays text") {
 
   job_report made = make_report({}, 1);
   made.ranks[0].operations.emplace_back().where = {"caf\xe9.cpp", 1};
-  CHECK(json::parse(to_json(made))["ranks"][0]["operations"][0]["where"]["file"] == "caf\uFFFD.cpp");
+  CHECK(json::parse(to_json(made))["ranks"][0]["operations"][0]["where"]["file"] ==
+        "caf\uFFFD.cpp");
 }
 
 TEST_CASE("cofab inspect finds the only job by itself, and offers a choice of several") {
@@ -198,8 +202,8 @@ TEST_CASE("a rank tells another user nothing" * doctest::skip(::geteuid() != 0))
     const pid_t child = ::fork();
     if (child == 0) {
       char first = 0;
-      const fabric::unique_fd socket = ::setuid(user) == 0 ? fabric::connect_locally(name, SOCK_STREAM)
-                                                           : fabric::unique_fd();
+      const fabric::unique_fd socket =
+          ::setuid(user) == 0 ? fabric::connect_locally(name, SOCK_STREAM) : fabric::unique_fd();
       ::_exit(socket ? static_cast<int>(::read(socket.get(), &first, 1)) : 9);
     }
     int status = 0;
@@ -217,9 +221,12 @@ TEST_CASE("bad arguments are refused") {
     check_says(ended.err, "--hang-timeout: expected a number");
   }
   CHECK(run_process({{COFAB_COMMAND, "inspect", "me"}}).status == 2);
-  check_error(outcome_of([] { const runtime refused({.hang_timeout = 0s}); }), errc::invalid_argument, -1, "hang_timeout");
-  check_error(outcome_of([] { static_cast<void>(counters_of(comm())); }), errc::invalid_argument, -1, "counters_of");
-  check_error(outcome_of([] { static_cast<void>(make_report({rank_state()}, 0)); }), errc::invalid_argument, -1, "no rank 0");
+  check_error(outcome_of([] { const runtime refused({.hang_timeout = 0s}); }),
+              errc::invalid_argument, -1, "hang_timeout");
+  check_error(outcome_of([] { static_cast<void>(counters_of(comm())); }), errc::invalid_argument,
+              -1, "counters_of");
+  check_error(outcome_of([] { static_cast<void>(make_report({rank_state()}, 0)); }),
+              errc::invalid_argument, -1, "no rank 0");
 }
 
 rank_state receiving(int rank, int from, std::uint64_t label = 7) {
@@ -257,7 +264,8 @@ TEST_CASE("a ring of a thousand ranks takes a few lines") {
 
 TEST_CASE("each cycle is named once, and a chain into one is no part of it") {
   const job_report report = make_report({receiving(0, 1), receiving(1, 2), receiving(2, 1),
-                                         receiving(3, 4), receiving(4, 3), receiving(5, 7)}, 6);
+                                         receiving(3, 4), receiving(4, 3), receiving(5, 7)},
+                                        6);
   REQUIRE(report.findings.size() == 2);
   CHECK(report.findings[0].ranks == std::vector{1, 2});
   CHECK(report.findings[1].ranks == std::vector{3, 4});
@@ -275,7 +283,8 @@ TEST_CASE("a near miss differs in one respect") {
     return text;
   };
   CHECK(findings_with(0, {2, "world", {7}}) == "tag 7 from rank 2 is unclaimed");
-  CHECK(findings_with(0, {1, "communicator 0.1", {7}}) == "tag 7 from rank 1 is unclaimed on communicator 0.1");
+  CHECK(findings_with(0, {1, "communicator 0.1", {7}}) ==
+        "tag 7 from rank 1 is unclaimed on communicator 0.1");
   CHECK(findings_with(2, {1, "world", {7}}) == "tag 7 from rank 1 is unclaimed at rank 2");
   CHECK(findings_with(0, {2, "world", {8}}).empty());
   CHECK(findings_with(0, {1, "world", {8}, true}).empty());

@@ -38,9 +38,10 @@ inline void check_says(const std::string& text, const std::string& pattern) {
     const std::string line = std::to_string(line_of(wanted.substr(start + 1, length - 1)));
     wanted.replace(start, length + 1, "*patients.cpp:" + line);
   }
-  const bool found = std::ranges::any_of(launcher::sorted_lines(text), [&](const std::string& line) {
-    return ::fnmatch(wanted.c_str(), line.c_str(), FNM_NOESCAPE) == 0;
-  });
+  const bool found =
+      std::ranges::any_of(launcher::sorted_lines(text), [&](const std::string& line) {
+        return ::fnmatch(wanted.c_str(), line.c_str(), FNM_NOESCAPE) == 0;
+      });
   CHECK_MESSAGE(found, wanted << " is not in\n" << text);
 }
 

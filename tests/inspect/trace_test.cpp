@@ -13,7 +13,9 @@ using nlohmann::json;
 /// A folder for a trace, which does not exist yet.
 struct trace_folder {
   [[nodiscard]] std::string setting() const { return "COFAB_TRACE=" + path.string(); }
-  [[nodiscard]] outcome merge() const { return run_process({{COFAB_COMMAND, "merge-trace", path}}); }
+  [[nodiscard]] outcome merge() const {
+    return run_process({{COFAB_COMMAND, "merge-trace", path}});
+  }
 
   /// In the order that a viewer takes them.
   [[nodiscard]] std::vector<json> events() const {
@@ -26,7 +28,8 @@ struct trace_folder {
   fs::path path = fs::path(parent.file("plain", "")).parent_path() / "a b" / "trace";
 };
 
-std::vector<json> named(std::vector<json> events, const std::string& phase, const std::string& name) {
+std::vector<json> named(std::vector<json> events, const std::string& phase,
+                        const std::string& name) {
   std::erase_if(events, [&](const json& each) {
     return each["ph"] != phase || !contains(each.value("name", ""), name);
   });
@@ -101,7 +104,8 @@ TEST_CASE("the trace of a job that was killed shows what it waited for") {
   CHECK(json::parse(std::ifstream(folder.path / "rank-1.json")).end()[-2]["name"] ==
         "the trace has reached its limit");
 
-  CHECK(run_process(launch("odd_name", 1, {"--hang-timeout", "0.1"}, {folder.setting()})).status == 124);
+  CHECK(run_process(launch("odd_name", 1, {"--hang-timeout", "0.1"}, {folder.setting()})).status ==
+        124);
   std::ofstream(folder.path / "rank-0.json", std::ios::app) << R"({"ph":"B","pi)";
   const outcome merged = folder.merge();
   CHECK(merged.status == 0);
@@ -115,10 +119,13 @@ TEST_CASE("merging puts hosts on one clock") {
   const trace_folder folder;
   fs::create_directories(folder.path);
   // Each has an event 5 us after its host booted. Ranks read one clock's offset a little apart.
-  for (int rank = 0; const auto& [host, offset] : {std::pair("a", 9000), {"a", 9007}, {"b", 2000}}) {
-    const json about{{"job", "1"}, {"rank", rank}, {"host", host}, {"started", 1}, {"clock_offset", offset}};
+  for (int rank = 0;
+       const auto& [host, offset] : {std::pair("a", 9000), {"a", 9007}, {"b", 2000}}) {
+    const json about{
+        {"job", "1"}, {"rank", rank}, {"host", host}, {"started", 1}, {"clock_offset", offset}};
     std::ofstream(folder.path / ("rank-" + std::to_string(rank) + ".json"))
-        << "[\n" << json{{"ph", "M"}, {"args", about}} << ",\n"
+        << "[\n"
+        << json{{"ph", "M"}, {"args", about}} << ",\n"
         << json{{"ph", "i"}, {"pid", rank}, {"ts", 5}} << ",\n";
     ++rank;
   }
@@ -139,9 +146,12 @@ TEST_CASE("what cannot be traced or merged is refused") {
   const fs::path first = folder.path / "rank-0.json";
   std::ofstream(first) << "hello";
   check_says(folder.merge().err, "rank-0.json is no trace of a rank");
-  check_error(outcome_of([&] { const runtime refused({.trace = first}); }), errc::invalid_argument, -1, "COFAB_TRACE");
+  check_error(outcome_of([&] { const runtime refused({.trace = first}); }), errc::invalid_argument,
+              -1, "COFAB_TRACE");
 
-  { const runtime traced({.trace = folder.path}); }
+  {
+    const runtime traced({.trace = folder.path});
+  }
   const outcome ended = run_process({{COFAB_COMMAND, "merge-trace", folder.path, "-o", first}});
   CHECK(ended.status == 1);
   check_says(ended.err, "is one of the files to merge");

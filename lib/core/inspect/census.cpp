@@ -31,8 +31,8 @@ void note_rank(std::vector<int>& sorted, int rank) {
 source_line line_at(std::source_location where) { return {where.file_name(), where.line()}; }
 
 void census::add_communicator(std::shared_ptr<const comm_state> comm) {
-  communicator_state& added = state_.communicators.emplace_back(
-      communicator_state{name_of(comm.get()), line_at(comm->made_at), {}, comm->collectives_started});
+  communicator_state& added = state_.communicators.emplace_back(communicator_state{
+      name_of(comm.get()), line_at(comm->made_at), {}, comm->collectives_started});
   if (comm->context != 0) {
     for (const member& each : comm->members) {
       added.members.push_back(static_cast<int>(each.peer));

@@ -28,8 +28,8 @@ std::optional<endpoint> endpoint_in(const std::string& line, const std::string& 
   endpoint found;
   char dash = 0;
   std::istringstream fields(line.substr(start + marker.size()));
-  fields >> found.job >> dash >> found.size >> dash >> found.rank >> dash >> found.process >> dash >>
-      found.nonce;
+  fields >> found.job >> dash >> found.size >> dash >> found.rank >> dash >> found.process >>
+      dash >> found.nonce;
   const bool valid = fields && line.ends_with(found.name()) && found.rank >= 0 &&
                      found.rank < found.size && found.size <= most_ranks;
   return valid ? std::optional(found) : std::nullopt;

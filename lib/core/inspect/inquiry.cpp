@@ -17,9 +17,9 @@ rank_state silent_rank(int rank, int process) {
   state.rank = rank;
   state.process = process;
   // Without a number, it is a process of another PID namespace.
-  state.doing = letter == 'T' || letter == 't'                    ? activity::stopped
+  state.doing = letter == 'T' || letter == 't'                   ? activity::stopped
                 : letter == 'Z' || (letter == 0 && process != 0) ? activity::ended
-                                                                  : activity::computing;
+                                                                 : activity::computing;
   return state;
 }
 

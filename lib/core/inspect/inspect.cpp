@@ -18,7 +18,9 @@ auto ask_inside(const comm& group, const char* caller, Question question) {
   const std::shared_ptr<runtime_parts> parts = runtime_parts::of(group, caller);
   return ask(
       *group.state(),
-      [&](worker& here) { return parts->messaging.while_inside(here, [&] { return question(*parts); }); },
+      [&](worker& here) {
+        return parts->messaging.while_inside(here, [&] { return question(*parts); });
+      },
       [&](std::string_view why) {
         return error(errc::invalid_argument, fmt::format("{}: {}", caller, why));
       });
@@ -43,11 +45,12 @@ rank_state inspect_rank(const comm& group) {
 }
 
 task<job_report> inspect_job(comm group, std::chrono::nanoseconds patience) {
-  const auto [job, size] = detail::ask_inside(group, "inspect_job", [](detail::runtime_parts& parts) {
-    const detail::watcher* const real = parts.messaging.installed();
-    return std::pair(real != nullptr ? std::optional(real->job()) : std::nullopt,
-                     parts.world.size());
-  });
+  const auto [job, size] =
+      detail::ask_inside(group, "inspect_job", [](detail::runtime_parts& parts) {
+        const detail::watcher* const real = parts.messaging.installed();
+        return std::pair(real != nullptr ? std::optional(real->job()) : std::nullopt,
+                         parts.world.size());
+      });
   rank_state ours = inspect_rank(group);
   detail::job_endpoints others = job ? detail::find_job(*job) : detail::job_endpoints();
   std::erase_if(others, [rank = ours.rank, ranks = size](const detail::endpoint& each) {
@@ -65,10 +68,11 @@ task<job_report> inspect_job(comm group, std::chrono::nanoseconds patience) {
 job_report inspect_process(int process, std::chrono::nanoseconds patience) {
   const std::vector<detail::job_endpoints> jobs = detail::find_jobs_of(process);
   if (jobs.size() != 1) {
-    throw error(errc::invalid_argument,
-                jobs.empty()
-                    ? fmt::format("process {} is no rank or launcher of a job of this user", process)
-                    : fmt::format("process {} has started {} jobs", process, jobs.size()));
+    throw error(
+        errc::invalid_argument,
+        jobs.empty()
+            ? fmt::format("process {} is no rank or launcher of a job of this user", process)
+            : fmt::format("process {} has started {} jobs", process, jobs.size()));
   }
   return detail::report_on(jobs.front(), patience);
 }

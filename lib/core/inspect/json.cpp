@@ -22,9 +22,7 @@ concept is = std::same_as<std::remove_const_t<T>, Wanted>;
 // NOLINTNEXTLINE(bugprone-macro-parentheses): the argument names a member.
 #define COFAB_FIELD(member) visit(#member, whole.member)
 
-void each_field(is<source_line> auto& whole, auto visit) {
-  COFAB_FIELD(file), COFAB_FIELD(line);
-}
+void each_field(is<source_line> auto& whole, auto visit) { COFAB_FIELD(file), COFAB_FIELD(line); }
 
 void each_field(is<counters> auto& whole, auto visit) {
   COFAB_FIELD(messages_sent), COFAB_FIELD(messages_received), COFAB_FIELD(bytes_sent);

@@ -53,7 +53,10 @@ class processor_meter {
 class observer final : public watcher {
  public:
   observer(runtime_parts& parts, fabric::reactor& events, std::uint64_t job, const options& valid)
-      : parts_(parts), events_(events), job_(job), hang_timeout_(std::min(valid.hang_timeout, std::optional(century))) {
+      : parts_(parts),
+        events_(events),
+        job_(job),
+        hang_timeout_(std::min(valid.hang_timeout, std::optional(century))) {
     if (!valid.trace.empty()) {
       trace_.emplace(valid, job, parts.world.rank(), parts.messaging);
     }
@@ -94,6 +97,8 @@ class observer final : public watcher {
     rank_state state = snapshot_inside(parts_);
     state.process = getpid();
     if (state.doing == activity::running) {
+      // Another worker may have been in one task all this time.
+      state.doing = state.quiet < settling_time ? activity::running : activity::computing;
       return state;
     }
     const executor::overview workers = parts_.scheduler.look_around(parts_.messaging.occupant());
@@ -105,8 +110,9 @@ class observer final : public watcher {
     } else if (has_others && has_worked) {
       state.doing = activity::computing;
       last_computed_ = now;
-    } else if (has_others && std::ranges::find(state.operations, awaited::task,
-                                               &pending_operation::cause) != state.operations.end()) {
+    } else if (has_others &&
+               std::ranges::find(state.operations, awaited::task, &pending_operation::cause) !=
+                   state.operations.end()) {
       state.doing = activity::expecting;
     }
     state.quiet = std::clamp(now - last_computed_, duration(), state.quiet);
@@ -167,7 +173,8 @@ std::shared_ptr<runtime_parts> join_observed(const options& valid,
     job = made ? job_number(made->job_name()) : job;
     return made;
   };
-  auto parts = runtime_parts::make(fabric::join_job(network_settings_of(valid), make_and_note), valid);
+  auto parts =
+      runtime_parts::make(fabric::join_job(network_settings_of(valid), make_and_note), valid);
 
   auto made = std::make_unique<observer>(*parts, *events, job, valid);
   // Nobody has that role yet. Taking it the usual way would poll before the program means to.

@@ -90,10 +90,10 @@ trace_file::trace_file(const options& valid, std::uint64_t job, int rank, const 
 
 trace_file::~trace_file() {
   write_entries();
-  text_ = fmt::format(
-      R"({{"ph":"M","name":"process_sort_index","pid":{},"args":{{"sort_index":{}}}}})"
-      "\n]\n",
-      process_, rank_);
+  text_ =
+      fmt::format(R"({{"ph":"M","name":"process_sort_index","pid":{},"args":{{"sort_index":{}}}}})"
+                  "\n]\n",
+                  process_, rank_);
   write_text();
 }
 
@@ -215,8 +215,9 @@ void trace_file::write_text() noexcept {
   std::string_view rest = text_;
   while (file_ && !rest.empty()) {
     errno = EFBIG;
-    const ssize_t size =
-        rest.size() <= room_ ? TEMP_FAILURE_RETRY(write(file_.get(), rest.data(), rest.size())) : -1;
+    const ssize_t size = rest.size() <= room_
+                             ? TEMP_FAILURE_RETRY(write(file_.get(), rest.data(), rest.size()))
+                             : -1;
     if (size <= 0) {
       std::fputs(fmt::format("cofab: the trace in {} ends early: {}\n", path_,
                              std::generic_category().message(errno))

@@ -32,7 +32,8 @@ struct connection_record {
 
 struct comm_state {
   /// A communicator of the same runtime. Call it from a task.
-  [[nodiscard]] std::shared_ptr<comm_state> derive(int own_rank, std::vector<member> all, std::source_location where) const;
+  [[nodiscard]] std::shared_ptr<comm_state> derive(int own_rank, std::vector<member> all,
+                                                   std::source_location where) const;
 
   /// -1 if `peer` is no member.
   [[nodiscard]] int rank_of(std::uint32_t peer) const noexcept {
