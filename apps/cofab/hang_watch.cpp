@@ -1,6 +1,7 @@
 #include "hang_watch.hpp"
 
 #include <set>
+#include <utility>
 
 namespace cofab::command {
 

@@ -1,6 +1,8 @@
 #include "sched/progress_clock.hpp"
 
 #include <algorithm>
+#include <span>
+#include <utility>
 
 namespace cofab::detail {
 

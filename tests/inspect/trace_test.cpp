@@ -19,8 +19,16 @@ struct trace_folder {
 
   /// In the order that a viewer takes them.
   [[nodiscard]] std::vector<json> events() const {
-    std::vector<json> all = json::parse(std::ifstream(path / "trace.json")).at("traceEvents");
-    std::ranges::stable_sort(all, {}, [](const json& each) { return each.value("ts", 0.0); });
+    const json trace = json::parse(std::ifstream(path / "trace.json"));
+    std::multimap<double, const json*> by_time;
+    for (const json& each : trace.at("traceEvents")) {
+      by_time.emplace(each.value("ts", 0.0), &each);
+    }
+    std::vector<json> all;
+    all.reserve(by_time.size());
+    for (const auto& each : by_time) {
+      all.push_back(*each.second);
+    }
     return all;
   }
 

@@ -6,6 +6,8 @@
 #include <fmt/core.h>
 
 #include <map>
+#include <tuple>
+#include <utility>
 
 namespace cofab::detail {
 namespace {
@@ -95,7 +97,9 @@ class detective {
       each.text = fmt::format("{} wait{} {}", wording::ranks(each.ranks, job_.size()),
                               each.ranks.size() == 1 ? "s" : "", each.text);
     }
-    std::ranges::stable_sort(findings_, {}, &finding::kind);
+    std::ranges::sort(findings_, {}, [](const finding& each) {
+      return std::tie(each.kind, each.ranks, each.text);
+    });
     return std::move(findings_);
   }
 

@@ -9,6 +9,7 @@
 
 #include <map>
 #include <numeric>
+#include <utility>
 
 namespace cofab {
 namespace detail {

@@ -7,6 +7,7 @@
 #include <array>
 #include <map>
 #include <set>
+#include <utility>
 
 namespace cofab {
 namespace detail {
@@ -257,15 +258,15 @@ std::string legend(const job_report& report, const std::string& text) {
     }
   }
   std::string lines;
-  for (const auto& [name, comm] : all) {
-    const bool mentioned =
-        std::ranges::any_of(std::string_view(" ,\n"), [&, comm = comm](char end) {
-          return text.find(" on " + comm->name + end) != std::string::npos;
-        });
+  for (const auto& entry : all) {
+    const communicator_state* const comm = entry.second;
+    const bool mentioned = std::ranges::any_of(std::string_view(" ,\n"), [&](char end) {
+      return text.find(" on " + comm->name + end) != std::string::npos;
+    });
     if (mentioned && !comm->members.empty()) {
       std::vector<int> members = comm->members;
       std::ranges::sort(members);
-      lines += fmt::format("{} of {} was made at {}\n", printable(name),
+      lines += fmt::format("{} of {} was made at {}\n", printable(comm->name),
                            wording::ranks(members, static_cast<int>(report.ranks.size())),
                            place(comm->made_at));
     }
