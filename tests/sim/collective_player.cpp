@@ -117,8 +117,10 @@ task<> play_collective(const comm& ranks, lane_model& model, std::size_t number,
     ending = co_await as_result(start(ranks, round, in, out));
   }
   if (ending) {
-    model.found.expect(out == expected, "a collective gave the wrong result");
-    model.found.expect(model.arrivals[number] == ranks.size(),
+    // One that has cancelled a shrink may have left before it ended, and so be no member.
+    const bool lacks_one = round.what == kind::shrink && round.timeout && out[1] < expected[1];
+    model.found.expect(out == expected || lacks_one, "a collective gave the wrong result");
+    model.found.expect(model.arrivals[number] == ranks.size() || lacks_one,
                        "a collective completed before every rank had started it");
   } else if (!round.timeout ||
              (ending.error() != errc::cancelled && ending.error() != errc::peer_closed)) {

@@ -64,21 +64,14 @@ void engine::on_death(const peer& lost) noexcept {
 /// in one may have no link to the dead rank. So it fails all that it has not started, everywhere.
 void engine::doom(const comm_state& comm, int dead_rank) {
   // With two ranks, the survivor waits for the dead one directly.
-  if (comm.size <= 2) {
+  if (comm.size <= 2 || std::exchange(comm.doom_spread, true)) {
     return;
   }
-  const std::uint64_t first = comm.collectives_started;
-  const abandonment why{errc::peer_failed, dead_rank};
-  if (!on_doom(comm.context | internal_context, first, why)) {
-    return;
-  }
-  const control content{{static_cast<std::uint32_t>(dead_rank), 0}};
-  for (const member& other : comm.members) {
-    if (other.peer != network_.rank()) {
-      queue_control(contact(other.peer),
-                    {record_kind::doom, content, other.context | internal_context, first});
-    }
-  }
+  const bad_news news{comm.shared_from_this(),
+                      record_kind::doom,
+                      comm.collectives_started,
+                      {errc::peer_failed, dead_rank}};
+  spread(news, on_doom(comm.context | internal_context, news.sequence, news.why));
 }
 
 /// Returns false if that was known.

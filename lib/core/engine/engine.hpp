@@ -150,6 +150,16 @@ class engine final : public driver, fabric::link_events {
     abandonment why;
   };
 
+  /// That a collective has failed, or all from it on.
+  struct bad_news {
+    std::shared_ptr<const comm_state> comm;
+    record_kind kind;
+    std::uint64_t sequence;
+    abandonment why;
+    /// How many members this rank has never been in touch with.
+    std::size_t strangers = 0;
+  };
+
   struct copy_job {
     peer* other;
     transfer_id id;
@@ -398,6 +408,9 @@ class engine final : public driver, fabric::link_events {
   const peer* watch_senders(comm_state& comm) noexcept;
   void fail_hopeless_wildcards() noexcept;
   abandonment abandon_inside(const comm_state& comm, std::uint64_t sequence, abandonment why);
+  void spread(bad_news news, bool first_to_know);
+  void tell(peer& to, const member& as, const bad_news& news);
+  void tell_newcomer(peer& met);
   void reconsider(std::uint32_t context);
   void fail_abandoned_receives();
   void fail_abandoned_operations();
@@ -454,6 +467,7 @@ class engine final : public driver, fabric::link_events {
 
   std::map<std::pair<std::uint32_t, std::uint64_t>, abandonment> abandoned_;
   std::map<std::uint32_t, doomed_collectives> doomed_;
+  std::vector<bad_news> untold_;
   std::vector<std::weak_ptr<comm_state>> communicators_;
   std::atomic<std::uint64_t> last_context_ = 0;
   bool leaving_ = false;

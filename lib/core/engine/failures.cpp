@@ -187,18 +187,46 @@ abandonment engine::abandon_inside(const comm_state& comm, std::uint64_t sequenc
     why = *earlier;
   }
   on_abandon(context, sequence, why);
-  // The first to know tells every member, since one that has not arrived would pass nothing on. It
-  // may stop polling before its new links are up, so the others tell those they are in touch with.
-  const control content{{static_cast<std::uint32_t>(why.culprit), 0},
-                        static_cast<std::uint64_t>(why.code)};
-  for (const member& other : comm.members) {
-    if (other.peer != network_.rank() && (earlier == nullptr || peers_[other.peer])) {
-      queue_control(contact(other.peer),
-                    {record_kind::abandon, content, other.context | internal_context, sequence});
-    }
+  spread({comm.shared_from_this(), record_kind::abandon, sequence, why}, earlier == nullptr);
+  if (why.code == errc::peer_failed) {
+    doom(comm, why.culprit);
   }
   serve_peers();
   return why;
+}
+
+/// The first to know tells every member, since one that has not arrived would pass nothing on. It
+/// may go before its new links are up, so the others tell those that are or get in touch with them.
+void engine::spread(bad_news news, bool first_to_know) {
+  for (const member& other : news.comm->members) {
+    if (other.peer == network_.rank()) {
+      continue;
+    }
+    if (first_to_know || peers_[other.peer]) {
+      tell(contact(other.peer), other, news);
+    } else {
+      ++news.strangers;
+    }
+  }
+  if (news.strangers != 0) {
+    untold_.push_back(std::move(news));
+  }
+}
+
+void engine::tell(peer& to, const member& as, const bad_news& news) {
+  const control content{{static_cast<std::uint32_t>(news.why.culprit), 0},
+                        static_cast<std::uint64_t>(news.why.code)};
+  queue_control(to, {news.kind, content, as.context | internal_context, news.sequence});
+}
+
+void engine::tell_newcomer(peer& met) {
+  for (bad_news& news : untold_) {
+    if (const int rank = news.comm->rank_of(met.id); rank >= 0) {
+      tell(met, news.comm->members[static_cast<std::size_t>(rank)], news);
+      --news.strangers;
+    }
+  }
+  std::erase_if(untold_, [](const bad_news& news) { return news.strangers == 0; });
 }
 
 void engine::on_abandon(std::uint32_t context, std::uint64_t sequence, abandonment why) {

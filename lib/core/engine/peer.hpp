@@ -121,6 +121,8 @@ struct peer {
 
   /// The credit that it starts with, and we with it. The buffer budget is as large.
   std::size_t window;
+  /// What notifications have overdrawn since credit last came back.
+  std::size_t reserve_used = 0;
   /// Of the peer's credit: what we hold for it, and what we have freed but not yet returned.
   std::size_t credit_spent = 0;
   std::size_t credit_freed = 0;

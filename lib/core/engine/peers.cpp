@@ -7,6 +7,7 @@ namespace cofab::detail {
 peer& engine::peer_at(peer_id id) {
   if (!peers_[id]) {
     peers_[id] = std::make_unique<peer>(id, open_runs_[id], window_);
+    tell_newcomer(*peers_[id]);
   }
   return *peers_[id];
 }

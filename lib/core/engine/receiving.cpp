@@ -184,7 +184,7 @@ inline bool engine::charge(peer& from, std::size_t size) noexcept {
   from.credit_spent += credit_cost(size);
   ++from.records_received;
   from.bytes_received += size;
-  // Its credit, its buffer budget, and the message and the run that may overshoot that.
+  // Its credit, its buffer budget, and the message, run and notifications that may overshoot that.
   return from.credit_spent <= 3 * from.window;
 }
 

@@ -16,6 +16,13 @@ std::size_t largest_single_record(const fabric::link& link) noexcept {
   return std::min(link.limits.eager, link.limits.frame - sizeof(record_header));
 }
 
+/// A window's notification must queue even when messages have used up the credit, since its target
+/// may wait for the end of the epoch first.
+bool may_use_reserve(const peer& to, const send_state& op) noexcept {
+  return (op.key.context & extension_context) != 0 &&
+         to.reserve_used + credit_cost(op.size) <= to.window / 8;
+}
+
 }  // namespace
 
 [[gnu::always_inline]] inline bool engine::begin(send_state& op, worker& here) noexcept {
@@ -170,13 +177,15 @@ bool engine::emit(peer& to, send_state& op) noexcept {
     if (op.what == message_op::kind::ssend || op.size > link.limits.eager) {
       return announce(to, op);
     }
-    if (!can_afford(to, op)) {
+    const bool affordable = can_afford(to, op);
+    if (!affordable && !may_use_reserve(to, op)) {
       note_stall(to);
       return announce(to, op);
     }
     if (!emit_eagerly(to, op)) {
       return false;
     }
+    to.reserve_used += affordable ? 0 : credit_cost(op.size);
   }
   unlink(op);
   await_departure(to, op);

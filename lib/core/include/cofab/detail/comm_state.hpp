@@ -30,7 +30,7 @@ struct connection_record {
   std::vector<std::uint32_t> contexts;
 };
 
-struct comm_state {
+struct comm_state : std::enable_shared_from_this<comm_state> {
   /// A communicator of the same runtime. Call it from a task.
   [[nodiscard]] std::shared_ptr<comm_state> derive(int own_rank, std::vector<member> all,
                                                    std::source_location where) const;
@@ -65,6 +65,8 @@ struct comm_state {
   int ranks_gone = 0;
   /// By rank: whether `next_failure` has yielded it.
   std::vector<bool> deaths_reported;
+  /// Whether the members are being told that a death has ended its collectives.
+  mutable bool doom_spread = false;
 };
 
 }  // namespace cofab::detail
