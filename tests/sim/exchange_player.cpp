@@ -51,7 +51,7 @@ task<> exchange_player::send_all(const exchange_round& round) {
   co_await when_all(std::move(sends));
   for (const int to : receivers_of(planned)) {
     const planned_send last{
-        to, finishing_tag, sizeof(ledger::id), round.finishing_mode, false, 1, {}, {}};
+        to, finishing_tag, round.finishing_size, round.finishing_mode, false, 1, {}, {}};
     for (bool sent = false; !sent;) {
       sent = co_await send_one(last);
     }

@@ -144,7 +144,7 @@ class author {
       return several(dice_.below(4), [this] { return draw_receive(); });
     };
     return {several(ranks(), sends), several(ranks(), receives), up_to(send_mode::buffered),
-            dice_.one_in(3)};
+            message_size(), dice_.one_in(3)};
   }
 
   collective_round draw_collective() {

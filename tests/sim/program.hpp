@@ -46,6 +46,7 @@ struct exchange_round {
   by_rank<std::vector<planned_send>> sends;
   by_rank<std::vector<planned_receive>> receives;
   send_mode finishing_mode;
+  std::size_t finishing_size;
   bool persistent_receive;
 };
 

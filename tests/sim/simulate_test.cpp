@@ -208,6 +208,50 @@ TEST_CASE("a collective fails on a rank that waits for the dead one only indirec
   check_seeds_pass(skip_the_doomed_barrier, {.ranks = 4, .crashes = {{.rank = 3, .at = 1s}}});
 }
 
+/// Rank 1 comes when rank 4, which cancelled, has gone, and rank 0 has given the barrier up.
+task<> come_late_to_a_cancelled_barrier(comm world) {
+  if (world.rank() == 4) {
+    check_error(co_await as_result(with_timeout(world.barrier(), 1ms)), errc::timed_out, 4);
+    co_await sleep_for(1ms);
+    co_return;
+  }
+  co_await busy_for(world.rank() == 1 ? 1s : 0s);
+  check_error(co_await as_result(world.barrier()), errc::cancelled, 4);
+  if (world.rank() < 2) {
+    co_await check_exchange(world, 1 - world.rank());
+  }
+}
+
+TEST_CASE("a rank that comes late learns that a collective has failed") {
+  check_seeds_pass(come_late_to_a_cancelled_barrier, {.ranks = 5});
+}
+
+task<> notify_behind_a_flood(comm world) {
+  constexpr int flood = 45;
+  auto win = co_await window<int>::allocate(world, 1);
+  if (world.rank() == 0) {
+    for (int i = 0; i < flood; ++i) {
+      co_await world.bsend(1, data_tag, pattern(32 * kib));
+    }
+    const auto access = co_await win.start({1});
+    co_await access.put_notify(1, 0, flood, signal_tag);
+    co_await access.complete();
+  } else {
+    const auto exposure = co_await win.post({0});
+    co_await exposure.wait();
+    CHECK((co_await win.wait_notify(0, signal_tag)).bytes == sizeof(int));
+    for (int i = 0; i < win.local()[0]; ++i) {
+      const message got = co_await world.recv(0, data_tag);
+      CHECK(has_pattern(got.bytes()));
+    }
+  }
+  co_await win.close();
+}
+
+TEST_CASE("a notification queues although messages have used up the credit") {
+  check_seeds_pass(notify_behind_a_flood, {});
+}
+
 task<> cancel_a_shrink(comm world) {
   if (world.rank() == 0) {
     check_error(co_await as_result(with_timeout(world.shrink(), 1s)), errc::timed_out, 0);
