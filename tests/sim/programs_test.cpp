@@ -170,7 +170,7 @@ void check_seeds(int count) {
   }
 }
 
-TEST_CASE("random programs keep the promises") { check_seeds(500); }
+TEST_CASE("random programs keep the promises") { check_seeds(5000); }
 
 TEST_CASE("a million random programs keep the promises" * doctest::test_suite("slow")) {
   check_seeds(1'000'000);

@@ -8,3 +8,6 @@ if(NOT COFAB_TEST_ONLY OR sim/programs MATCHES "${COFAB_TEST_ONLY}")
     sim/ledger.cpp
     sim/program.cpp)
 endif()
+if(CMAKE_CXX_FLAGS MATCHES sanitize AND TEST sim/programs:host:w1)
+  set_property(TEST sim/programs:host:w1 APPEND PROPERTY ENVIRONMENT COFAB_TEST_SEEDS=1000)
+endif()
