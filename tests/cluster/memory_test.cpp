@@ -17,13 +17,15 @@ void check_all_to_all() {
 }
 
 TEST_CASE("a rank in an all-to-all of 64 stays under 32 MiB") { check_all_to_all(); }
-TEST_CASE("so it does on a libfabric that is slow to load" * slow()) { check_all_to_all(); }
+TEST_CASE("so it does on libfabric, which is slow to load 64 times" * slow()) {
+  check_all_to_all();
+}
 
 TEST_CASE("a peer that is never contacted costs nothing") {
   const std::string few = weigh("weigh-pairs", "2");
   const std::string many = weigh("weigh-pairs", "64");
   MESSAGE("2 ranks: ", few, "64 ranks: ", many);
-  CHECK(figure_after("mappings", many) == figure_after("mappings", few));
+  CHECK(figure_after("sockets", many) == figure_after("sockets", few));
   CHECK(figure_after("KiB", many) < figure_after("KiB", few) + 64);
 }
 

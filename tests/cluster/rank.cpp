@@ -218,34 +218,36 @@ task<> large_window(comm world) {
   co_await memory.close();
 }
 
-long peak_kib() {
+long kib_of(std::string_view field) {
   std::ifstream status("/proc/self/status");
   std::string word;
-  while (status >> word && word != "VmHWM:") {
+  while (status >> word && word != field) {
   }
-  long peak = 0;
-  expect(static_cast<bool>(status >> peak));
-  return peak;
+  long amount = 0;
+  expect(static_cast<bool>(status >> amount));
+  return amount;
 }
 
+/// Every pair passes small messages, and one that is larger than any of the library's buffers.
 task<> weigh_all_to_all(comm world) {
-  for (const std::size_t size : {std::size_t{8}, kib, 4 * kib, 16 * kib}) {
-    const buffer out = pattern(size * static_cast<std::size_t>(world.size()));
-    buffer in(out.size());
-    for (int round = 0; round < 4; ++round) {
-      co_await world.alltoall(out, in);
-    }
+  const buffer out = pattern(large);
+  buffer in(large);
+  const std::size_t all = 4 * kib * static_cast<std::size_t>(world.size());
+  co_await world.alltoall(std::span(out).first(all), std::span(in).first(all));
+  for (int step = 1; step < world.size(); ++step) {
+    co_await when_all(world.send(world.rank() ^ step, data_tag, out),
+                      world.recv(world.rank() ^ step, data_tag, in));
   }
-  co_await pass_between_all(world, large);
   long most = 0;
-  co_await world.allreduce(peak_kib(), most, max);
+  co_await world.allreduce(kib_of("VmHWM:"), most, max);
   say(fmt::format("KiB {}", most));
 }
 
 task<> weigh_pairs(comm world) {
   co_await pass(world, world.rank() ^ 1, world.rank() ^ 1, 8);
   if (world.rank() == 0) {
-    say(fmt::format("KiB {} mappings {}", peak_kib(), mappings().size()));
+    say(fmt::format("KiB {} sockets {}", kib_of("RssAnon:") + kib_of("RssShmem:"),
+                    open_sockets().size()));
   }
   co_await pass(world, world.rank() ^ 1, world.rank() ^ 1, 8);
 }

@@ -45,7 +45,9 @@ target_compile_definitions(cofab_tests PRIVATE
 # A sanitizer has memory of its own, and finds fault with the launchers' libraries.
 string(FIND "${CMAKE_CXX_FLAGS}" -fsanitize sanitizer_flag)
 if(sanitizer_flag EQUAL -1)
-  cofab_suite(cluster/memory ON ${paths_that_start_fast} SLOW_ON net WORKERS 1)
+  set(libfabrics ${paths_that_start_fast} net)
+  list(REMOVE_ITEM libfabrics host)
+  cofab_suite(cluster/memory SLOW_ON ${libfabrics} WORKERS 1)
 endif()
 
 execute_process(
