@@ -67,7 +67,7 @@ class job {
     for (int rank = 0; rank < options_.ranks && !abandoned(); ++rank) {
       const auto streams = output_.add_rank(options_.label ? fmt::format("[{}] ", rank) : "");
       const spawn_request request{.program = options_.program,
-                                  .settings = directory_.environment(rank),
+                                  .settings = settings_of(rank),
                                   .cpus = cpus[static_cast<std::size_t>(rank)],
                                   .in = rank == 0 ? STDIN_FILENO : no_input.get(),
                                   .out = streams.out.get(),
@@ -134,6 +134,14 @@ class job {
 
  private:
   [[nodiscard]] bool abandoned() const { return ::getppid() != launcher_; }
+
+  [[nodiscard]] std::vector<std::string> settings_of(int rank) const {
+    std::vector<std::string> settings = directory_.environment(rank);
+    if (options_.hang_timeout) {
+      settings.emplace_back("COFAB_INSPECT=1");
+    }
+    return settings;
+  }
 
   void handle_events(clock::time_point deadline) {
     std::array<pollfd, 4> watched{{{directory_.descriptor(), POLLIN, 0},

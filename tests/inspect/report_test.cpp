@@ -17,9 +17,9 @@ using nlohmann::json;
 
 const launcher::strings watched{"--hang-timeout", "0.1"};
 
-/// What the launcher says of a program that hangs.
+/// What the launcher says of a program that hangs. Its option outranks the environment.
 std::string verdict_on(const std::string& name, int ranks = 2) {
-  const outcome ended = run_process(launch(name, ranks, watched));
+  const outcome ended = run_process(launch(name, ranks, watched, {"COFAB_INSPECT=0"}));
   INFO(ended.err);
   REQUIRE(ended.status == 124);
   CHECK(ended.err.ends_with("cofab: ended the job, as no rank had made progress for 0.1 s\n"));

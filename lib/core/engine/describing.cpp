@@ -92,7 +92,8 @@ void engine::describe(census& taken) {
   if (extension_) {
     extension_->describe(taken);
   }
-  if (next_expiry_ != duration::max()) {
+  // A send may give up, and a process outside the job may call.
+  if (next_expiry_ != duration::max() || services_) {
     taken.state().doing = activity::expecting;
   }
 }

@@ -143,7 +143,10 @@ void census::add(const message_op& op, awaited cause, std::uint32_t other) {
 }
 
 void census::add_unclaimed(const match_key& key, std::size_t count, std::size_t size) {
-  if ((key.context & internal_context) != 0 && key.tag >= first_shrink) {
+  // Those of a collective that is under way here are only early.
+  const comm_state* const comm = communicator_with(key.context);
+  if ((key.context & internal_context) != 0 &&
+      (key.tag >= first_shrink || (comm != nullptr && key.tag < comm->collectives_started))) {
     return;
   }
   const auto [place, is_new] =
@@ -152,7 +155,7 @@ void census::add_unclaimed(const match_key& key, std::size_t count, std::size_t 
       is_new ? state_.unclaimed.emplace_back() : state_.unclaimed[place->second];
   if (is_new) {
     entry.source = static_cast<int>(key.peer);
-    entry.communicator = name_of(communicator_with(key.context));
+    entry.communicator = name_of(comm);
     entry.for_collective = (key.context & internal_context) != 0;
   }
   note_tag(entry.tags, key.tag + (entry.for_collective ? 1 : 0));

@@ -55,19 +55,20 @@ class observer final : public watcher {
  public:
   observer(runtime_parts& parts, fabric::reactor& events, std::uint64_t job, const options& valid)
       : parts_(parts),
+        rank_(parts.world.rank()),
+        size_(parts.world.size()),
         events_(events),
         job_(job),
         hang_timeout_(std::min(valid.hang_timeout, std::optional(century))) {
     if (!valid.trace.empty()) {
-      trace_.emplace(valid, job, parts.world.rank(), parts.messaging);
+      trace_.emplace(valid, job, rank_, parts.messaging);
     }
   }
 
   /// Call this inside the engine.
   void start(bool answers) {
     if (answers) {
-      answering_.emplace(events_, endpoint::make(job_, parts_.world.size(), parts_.world.rank()),
-                         [this] { return answer(); });
+      answering_.emplace(events_, endpoint::make(job_, size_, rank_), [this] { return answer(); });
     }
     if (hang_timeout_) {
       check_in(*hang_timeout_);
@@ -139,14 +140,16 @@ class observer final : public watcher {
   }
 
   void print(rank_state state) const {
-    const int rank = state.rank;
     const std::string text = fmt::format(
-        "cofab: rank {} has made no progress for {}\n{}", rank, wording::time(*hang_timeout_),
-        wording::report(make_report({std::move(state)}, parts_.world.size()), false));
+        "cofab: rank {} has made no progress for {}\n{}", rank_, wording::time(*hang_timeout_),
+        wording::report(make_report({std::move(state)}, size_), false));
     std::fwrite(text.data(), 1, text.size(), stderr);
   }
 
+  /// Its `world` is destroyed while workers may still answer.
   runtime_parts& parts_;
+  int rank_;
+  int size_;
   fabric::reactor& events_;
   std::uint64_t job_;
   std::optional<duration> hang_timeout_;

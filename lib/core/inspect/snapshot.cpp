@@ -32,7 +32,7 @@ rank_state snapshot(runtime_parts& parts, worker& here) {
 
 rank_state snapshot_inside(runtime_parts& parts) {
   rank_state state;
-  state.rank = parts.world.rank();
+  state.rank = static_cast<int>(parts.network->rank());
   state.answered = true;
   state.doing = activity::waiting;
   census taken(state, parts.scheduler.clock());
