@@ -22,7 +22,7 @@ std::size_t executor::number_of(const worker& one) const noexcept {
 }
 
 void executor::add_wait(remote_completion& wait) noexcept {
-  wait.since_ = clock_.stamp();
+  wait.since_ = clock_.stamp_from_outside();
   const spin_guard guard(waits_lock_);
   waits_.push_back(wait);
 }

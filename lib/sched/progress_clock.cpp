@@ -19,7 +19,7 @@ void progress_clock::read(duration now, unsigned turns, std::uint64_t frames) no
     last_arrival_ = now;
   }
   if (passed.to != passed.from) {
-    stamp_.store(passed.to, std::memory_order_relaxed);
+    std::atomic_ref(stamp_).store(passed.to, std::memory_order_relaxed);
   }
 }
 

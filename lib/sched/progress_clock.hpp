@@ -10,14 +10,16 @@ namespace cofab::detail {
 
 /// Tells how long things have waited, although nothing reads the time when a wait begins. A wait
 /// notes the last reading, in milliseconds, and the driver takes one whenever it checks for events.
-/// Only `stamp` is thread-safe.
+/// Only `stamp_from_outside` may be called while another worker is in the driver.
 class progress_clock {
  public:
   explicit progress_clock(duration now) noexcept
       : stamp_(stamp_for(now)), last_turn_(now), last_arrival_(now) {}
 
-  [[nodiscard]] std::uint32_t stamp() const noexcept {
-    return stamp_.load(std::memory_order_relaxed);
+  [[nodiscard]] std::uint32_t stamp() const noexcept { return stamp_; }
+
+  [[nodiscard]] std::uint32_t stamp_from_outside() noexcept {
+    return std::atomic_ref(stamp_).load(std::memory_order_relaxed);
   }
 
   /// Takes a reading. The counts are of all the turns run and frames received so far.
@@ -40,7 +42,7 @@ class progress_clock {
     return static_cast<std::uint32_t>(time / std::chrono::milliseconds(1));
   }
 
-  std::atomic<std::uint32_t> stamp_;
+  std::uint32_t stamp_;
   unsigned turns_ = 0;
   std::uint64_t frames_ = 0;
   duration last_turn_;

@@ -19,7 +19,6 @@ class [[nodiscard]] exchange_op final : public join {
               comm->context | internal_context),
         receive_(any_size ? message_op::kind::recv_message : message_op::kind::recv, comm, from,
                  sequence, internal_context, received, call.where) {
-    send_.in_collective = receive_.in_collective = 1;
     send_.call = receive_.call = &call;
     start_alone();
   }
@@ -40,6 +39,7 @@ class [[nodiscard]] exchange_op final : public join {
   static constexpr bool any_size = std::same_as<Receive, recv_message_op>;
 
   std::size_t start_children(worker& here) noexcept override {
+    send_.in_collective = receive_.in_collective = 1;
     const std::size_t sending = start_child(send_, here, false);
     return sending + start_child(receive_, here, false);
   }

@@ -37,7 +37,9 @@ void engine::add_counts(const peer& other, counters& sum) noexcept {
   sum.bytes_sent += sent.bytes;
   sum.frames_sent += sent.frames;
   sum.messages_received += other.records_received;
-  sum.bytes_received += other.bytes_received;
+  // The peer counts bytes as it returns their credit, which spares each message a store.
+  sum.bytes_received +=
+      other.bytes_received + other.credit_spent - other.records_received * credit_cost(0);
   sum.stalls += other.pressure_with_link().rnr_events;
   sum.stalled += other.pressure.stalled;
 }
@@ -62,7 +64,7 @@ void engine::describe(census& taken) {
     }
   }
   for (const recv_state* op : receives_and_probes()) {
-    taken.add(*op, awaited::message, op->key.peer);
+    taken.add(*op, awaited::message, op->key.peer, taken.age_of(op->since));
   }
   for (const auto& other : peers_) {
     if (other) {
@@ -100,13 +102,16 @@ void engine::describe(census& taken) {
 
 void engine::describe_peer(peer& other, census& taken) const {
   const auto add = [&](const message_op& op, awaited cause) {
+    // One that is departing may have no stamp, but is no younger than the last turn.
+    const duration age = op.state == phase::departing ? now() - here_->owner().clock().last_turn()
+                                                      : taken.age_of(op.since);
     if (op.what != message_op::kind::extended) {
-      return taken.add(op, cause, other.id);
+      return taken.add(op, cause, other.id, age);
     }
     taken.add({.name = extension_->name_of(op),
                .where = op.where,
                .cause = awaited::transfer,
-               .age = taken.age_of(op.since),
+               .age = age,
                .peer = static_cast<int>(other.id),
                .waits_for = {static_cast<int>(other.id)}});
   };

@@ -63,7 +63,8 @@ class engine final : public driver, fabric::link_events {
   }
 
   template <class Op>
-  batch_start start_all(std::span<Op> ops, waiter& notified, worker& here) noexcept {
+  [[gnu::always_inline]] batch_start start_all(std::span<Op> ops, waiter& notified,
+                                               worker& here) noexcept {
     const visit inside(*this, here, [](gate& door) { return door.try_enter_soon(); });
     const bool direct = inside && tracer_ == nullptr;
     batch_start started;
@@ -231,7 +232,7 @@ class engine final : public driver, fabric::link_events {
     }
   }
 
-  void complete(message_op& op) noexcept {
+  [[gnu::always_inline]] void complete(message_op& op) noexcept {
     if (tracer_ != nullptr) [[unlikely]] {
       trace_end(op);
     }

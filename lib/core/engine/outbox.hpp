@@ -27,7 +27,7 @@ struct traffic {
 class outbox {
  public:
   outbox(open_run& run, std::size_t window) noexcept
-      : credit(static_cast<std::ptrdiff_t>(window)), run_(&run) {}
+      : credit(static_cast<std::ptrdiff_t>(window)), sent_{.bytes = window}, run_(&run) {}
 
   /// The table of runs has moved.
   void find_run_at(open_run& run) noexcept { run_ = &run; }
@@ -117,7 +117,7 @@ class outbox {
                               run_->context, run_->tag);
       std::memcpy(cursor_ - run_->unit - sizeof header, &header, sizeof header);
       credit -= added;
-      count_others(static_cast<std::size_t>(added) / run_->unit, static_cast<std::size_t>(added));
+      sent_.other_messages += static_cast<std::size_t>(added) / run_->unit;
     }
     cursor_ = run_->next;
     end_ = std::max(cursor_, frame_.get() + link_->limits.batch);
@@ -144,7 +144,11 @@ class outbox {
   void pay_for(std::size_t payload_size) noexcept {
     credit -= credit_for(payload_size);
     ++sent_.records;
-    sent_.bytes += payload_size;
+  }
+
+  void add_credit(std::size_t returned) noexcept {
+    credit += static_cast<std::ptrdiff_t>(returned);
+    sent_.bytes += returned;
   }
 
   void count_others(std::size_t messages, std::size_t size) noexcept {
@@ -155,6 +159,7 @@ class outbox {
   /// It includes the run that is open.
   [[nodiscard]] traffic sent() const noexcept {
     traffic all = sent_;
+    all.bytes -= static_cast<std::uint64_t>(credit) + all.records * credit_cost(0);
     if (run_->next != nullptr) {
       const auto added = static_cast<std::size_t>(run_->next - cursor_);
       all.other_messages += added / run_->unit;
@@ -175,6 +180,7 @@ class outbox {
     run_->end = limit - static_cast<std::uint32_t>(limit - run_->next) % run_->unit;
   }
 
+  /// In place of eager bytes it counts all credit ever given, which spares each message a store.
   traffic sent_;
   fabric::link* link_ = nullptr;
   std::byte* cursor_ = nullptr;

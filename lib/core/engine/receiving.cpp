@@ -183,7 +183,6 @@ void engine::describe_message(recv_state& op, const match_key& key, std::size_t 
 inline bool engine::charge(peer& from, std::size_t size) noexcept {
   from.credit_spent += credit_cost(size);
   ++from.records_received;
-  from.bytes_received += size;
   // Its credit, its buffer budget, and the message, run and notifications that may overshoot that.
   return from.credit_spent <= 3 * from.window;
 }
@@ -192,6 +191,7 @@ void engine::free_credit(peer& from, std::size_t size) {
   from.credit_freed += credit_cost(size);
   if (from.credit_freed >= from.window / 4) [[unlikely]] {
     from.credit_spent -= from.credit_freed;
+    from.bytes_received += from.credit_freed;
     queue_control(from, {record_kind::credit, {.length = std::exchange(from.credit_freed, 0)}});
   }
 }

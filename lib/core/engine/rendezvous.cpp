@@ -131,7 +131,7 @@ bool engine::on_control(peer& from, record_kind kind, const match_key& key,
         return false;
       }
       from.reserve_used = 0;
-      from.out.credit += static_cast<std::ptrdiff_t>(content.length);
+      from.out.add_credit(content.length);
       if (from.stalled_since || from.bsends_may_wait) {
         serve_soon(from);
       }

@@ -27,7 +27,6 @@ bool may_use_reserve(const peer& to, const send_state& op) noexcept {
 
 [[gnu::always_inline]] inline bool engine::begin(send_state& op, worker& here) noexcept {
   peer* const to = peers_[op.key.peer].get();
-  stamp(op, here);
   if (to != nullptr && op.size < to->direct_limit && op.what == message_op::kind::send &&
       credit_for(op.size) <= to->out.credit) [[likely]] {
     if (to->out.gather(eager_header(op), payload_of(op))) {
@@ -67,6 +66,7 @@ bool send_state::start(waiter& notified, worker& here) noexcept {
 void send_state::cancel(worker& here) noexcept { engine::of(here).cancel(*this, here); }
 
 bool engine::begin_in_line(send_state& op) noexcept {
+  stamp(op, *here_);
   switch (op.what) {
     case message_op::kind::bsend:
       return begin_buffered(op);

@@ -48,9 +48,6 @@ bool engine::begin_in_trace(message_op& op) noexcept {
   }
   // The shortest way of a send leaves no mark, so that it need not ask whether to.
   const bool sends = op.what == message_op::kind::send;
-  if (sends) {
-    stamp(op, *here_);
-  }
   const bool finished = sends ? begin_in_line(static_cast<send_state&>(op)) : begin_by_kind(op);
   if (finished) {
     trace_end(op);

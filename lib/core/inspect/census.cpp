@@ -101,9 +101,9 @@ void census::add(const sighting& seen) {
   }
 }
 
-void census::add(const message_op& op, awaited cause, std::uint32_t other) {
+void census::add(const message_op& op, awaited cause, std::uint32_t other, duration age) {
   using kind = message_op::kind;
-  sighting seen{detail::name_of(op), op.where, cause, age_of(op.since)};
+  sighting seen{detail::name_of(op), op.where, cause, age};
   if (other != match_key::any_peer) {
     seen.waits_for = {static_cast<int>(other)};
   }

@@ -48,7 +48,7 @@ class census {
 
   /// A send, receive or probe, which is shown as its collective if it has one. `other` is the peer
   /// that it waits for, or `any_peer`.
-  void add(const message_op& op, awaited cause, std::uint32_t other);
+  void add(const message_op& op, awaited cause, std::uint32_t other, duration age);
 
   void add_unclaimed(const match_key& key, std::size_t count, std::size_t size);
 

@@ -49,7 +49,8 @@ std::string ranks(std::span<const int> numbers, int job_size) {
   while (next < numbers.size() && numbers[next] < job_size) {
     const int first = numbers[next];
     int last = first;
-    while (++next < numbers.size() && numbers[next] == last + 1 && last + 1 < job_size) {
+    for (++next; next < numbers.size() && numbers[next] == last + 1 && last + 1 < job_size;
+         ++next) {
       ++last;
     }
     parts.push_back(first == last ? std::to_string(first) : fmt::format("{}-{}", first, last));

@@ -128,7 +128,6 @@ struct message_op : match_link, operation_base {
     what = other.what;
     mode = other.mode;
     lookup = other.lookup;
-    in_collective = other.in_collective;
     start_as = std::exchange(other.start_as, readiness::used);
     state = start_as == readiness::used ? phase::spent : phase::fresh;
     other.state = phase::spent;
@@ -191,7 +190,7 @@ struct message_op : match_link, operation_base {
   /// Whether it is a `collective_send` or `collective_receive` that knows its collective. It is
   /// this wide so that one store sets it along with the two before it.
   std::uint16_t in_collective = 0;
-  /// The `progress_clock`'s stamp when it started.
+  /// The `progress_clock`'s stamp when it started. A send that goes straight into a frame has none.
   std::uint32_t since;
 
   waiter* parent;
