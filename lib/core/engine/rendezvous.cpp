@@ -354,7 +354,7 @@ void engine::copy_next_piece() noexcept {
   incoming_transfer* const in = side == copy_role::receiver ? find(other->incoming, id) : nullptr;
   outgoing_transfer* const out = side == copy_role::sender ? find(other->outgoing, id) : nullptr;
   progress outcome = progress::peer_last;
-  if (in != nullptr) {
+  if (in != nullptr && in->now == incoming_step::copying) {
     outcome = other->out.link()->copier()->copy_piece(side, id, in->target, in->remote_address);
   } else if (out != nullptr && out->now == outgoing_step::copying) {
     outcome = other->out.link()->copier()->copy_piece(side, id, {out->op->data, out->length},
