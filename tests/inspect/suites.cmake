@@ -9,5 +9,9 @@ set_property(SOURCE inspect/report_test.cpp inspect/trace_test.cpp PROPERTY COMP
   COFAB_PATIENTS="$<TARGET_FILE:cofab_patients>"
   COFAB_PATIENTS_SOURCE="${CMAKE_CURRENT_LIST_DIR}/patients.cpp")
 
-cofab_suite(inspect/report ON ${paths_that_start_fast})
-cofab_suite(inspect/trace ON ${paths_that_start_fast})
+foreach(suite IN ITEMS inspect/report inspect/trace)
+  cofab_suite(${suite})
+  if(COFAB_TEST_LIBFABRIC2)
+    cofab_suite(${suite} ON tcp2 WORKERS 1)
+  endif()
+endforeach()

@@ -10,8 +10,8 @@ class event {
   class [[nodiscard("a wait does nothing until it is awaited")]] wait_op
       : public detail::listed_op {
    public:
-    wait_op(event& awaited, std::source_location where) noexcept
-        : listed_op(awaited.lock_, {"wait for an event", where}), event_(awaited) {}
+    wait_op(event& awaited, detail::wait_site site) noexcept
+        : listed_op(awaited.lock_, site), event_(awaited) {}
 
     bool start(detail::waiter& parent, detail::worker& here) noexcept;
     void take() const { throw_if_failed("wait for an event"); }
@@ -27,7 +27,7 @@ class event {
 
   /// Completes when the event is set. Cancelling ends the wait at once.
   wait_op wait(std::source_location where = std::source_location::current()) noexcept {
-    return {*this, where};
+    return {*this, {"wait for an event", where}};
   }
 
  private:

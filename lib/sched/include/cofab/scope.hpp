@@ -104,7 +104,8 @@ class spawned : public detail::operation_base, detail::waiter {
 
   bool start(waiter& parent, detail::worker& here) noexcept {
     parent_ = &parent;
-    return !result_ || wait_.emplace(result_->ended).start(*this, here);
+    return !result_ || wait_.emplace(result_->ended, detail::wait_site{"wait for a spawned task"})
+                           .start(*this, here);
   }
 
   void cancel(detail::worker& here) noexcept {
