@@ -75,6 +75,10 @@ class job {
       running_.emplace(spawn(request, original), rank);
       directory_.serve();
     }
+    if (options_.keep_going) {
+      notices_ = output_.add_rank("").err;
+      ::fcntl(notices_.get(), F_SETFL, O_NONBLOCK);
+    }
     output_.start();
     if (options_.hang_timeout) {
       hang_watch_.emplace(directory_.job_name(), options_.ranks, *options_.hang_timeout);
@@ -105,6 +109,7 @@ class job {
   }
 
   void wait_for_output() {
+    notices_ = {};
     output_.finish(report_);
     auto give_up_at = never;
     while (!output_.finished() && !abandoned() && clock::now() < give_up_at) {
@@ -208,6 +213,11 @@ class job {
       blame_.acquit(rank);
     } else if (judging_) {
       blame_.accuse({rank, wait_status}, directory_.departures());
+      if (options_.keep_going && !running_.empty()) {
+        // A reader that has stalled misses this, and still gets the report at the end.
+        const std::string notice = fmt::format("cofab: going on without rank {}\n", rank);
+        std::ignore = ::write(notices_.get(), notice.data(), notice.size());
+      }
     }
     if (running_.empty()) {
       ask_leftovers_at_ = clock::now() + leftover_linger;
@@ -306,6 +316,7 @@ class job {
   unique_fd signals_;
   fabric::directory_server directory_;
   job_output output_;
+  unique_fd notices_;  // What is written here joins the ranks' standard error.
 
   std::map<pid_t, int> running_;  // The ranks not yet reaped. Each leads a process group.
   bool has_children_ = true;      // Ranks, or orphans that they left.

@@ -44,7 +44,7 @@ cluster::cluster(const simulation& plan)
       added.inside[static_cast<std::size_t>(rank)] = true;
     }
   }
-  std::ranges::stable_sort(cuts_, {}, &cut::start);
+  std::ranges::sort(cuts_, {}, &cut::start);
   assign_hosts(plan.ranks_per_host != 0 ? plan.ranks_per_host : dice.one_of({1, 2, 8}));
 }
 
@@ -52,6 +52,7 @@ void cluster::assign_hosts(int ranks_per_host) {
   std::map<std::pair<peer_id, std::vector<bool>>, std::uint64_t> hosts;
   for (peer_id rank = 0; rank < size(); ++rank) {
     std::vector<bool> sides;
+    sides.reserve(cuts_.size());
     for (const cut& each : cuts_) {
       sides.push_back(each.inside[rank]);
     }

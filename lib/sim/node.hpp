@@ -11,7 +11,7 @@ namespace cofab::detail::sim {
 /// One rank's view of the cluster. All that reaches it waits in its inbox until it polls.
 class node final : public fabric::network {
  public:
-  node(cluster& site, peer_id rank, fabric::network_settings settings);
+  node(cluster& place, peer_id rank, fabric::network_settings settings);
 
   [[nodiscard]] peer_id rank() const noexcept override { return rank_; }
   [[nodiscard]] peer_id size() const noexcept override { return site.size(); }

@@ -93,16 +93,21 @@ bool process::advance() {
 void process::hold(duration length) noexcept {
   // With several workers, another goes on polling.
   if (!current_worker()->threaded()) {
-    site_.hold(node_.rank(), site_.now() + length);
+    busy_until_ = std::min(std::max(busy_until_, site_.now()) + std::min(length, never), never);
+    site_.hold(node_.rank(), busy_until_);
     halt();
   }
 }
 
 void process::crash() {
-  if (alive()) {
-    outcome_ = {.end = simulated_rank::ending::crashed};
-    node_.stop();
+  if (!alive()) {
+    return;
   }
+  // A crash while it leaves must not hide that its application had failed.
+  if (!leaving_ || outcome_.status == 0) {
+    outcome_ = {.end = simulated_rank::ending::crashed};
+  }
+  node_.stop();
 }
 
 simulated_rank process::outcome() const {

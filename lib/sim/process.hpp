@@ -44,6 +44,7 @@ class process final : stepper, waiter, job {
   duration pace_;
   std::uint64_t steps_without_news_ = 0;
   duration last_news_{};
+  duration busy_until_{};
 
   simulated_rank outcome_;
   task<> life_;

@@ -253,7 +253,7 @@ bool sim_link::access(fabric::direction way, std::span<std::byte> local,
 }
 
 void sim_link::move_bulk(fabric::direction way, std::span<std::byte> local,
-                         fabric::remote_region remote, std::function<void()> on_done) {
+                         fabric::remote_region remote, const std::function<void()>& on_done) {
   const auto serve = [=, this](sim_link& target) {
     if (state_ == state::down || self_.stopped()) {
       return;

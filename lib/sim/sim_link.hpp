@@ -68,7 +68,7 @@ class sim_link final : public fabric::link, fabric::remote_writer {
   void count_as_left(std::uint32_t count) noexcept;
   void receive(fabric::bytes arrived);
   void move_bulk(fabric::direction way, std::span<std::byte> local, fabric::remote_region remote,
-                 std::function<void()> on_done);
+                 const std::function<void()>& on_done);
 
   node& self_;
   node& other_;

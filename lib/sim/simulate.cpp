@@ -10,7 +10,6 @@ namespace sim {
 namespace {
 
 constexpr int most_ranks = 4096;
-constexpr std::uint64_t livelock_steps = 10'000'000;
 
 void require(bool holds, std::string_view mistake) {
   if (!holds) {
@@ -106,6 +105,7 @@ class job_run {
   simulation_result::ending proceed() {
     using enum simulation_result::ending;
     std::size_t alive = ranks_.size();
+    const std::uint64_t livelock_steps = 10'000'000 + 100'000 * alive;
     for (std::uint64_t steps_without_news = 0; alive != 0;) {
       const duration next_crash = crashes_.empty() ? never : crashes_.begin()->first;
       const duration next = std::min(site_->next_time(), next_crash);
@@ -127,7 +127,7 @@ class job_run {
         rank.crash();
       } else if (rank.advance()) {
         steps_without_news = 0;
-      } else if (++steps_without_news == livelock_steps) {
+      } else if (++steps_without_news == livelock_steps && time_limit_ == duration::max()) {
         return livelock;
       }
       alive -= rank.alive() ? 0 : 1;

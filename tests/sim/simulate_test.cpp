@@ -23,7 +23,7 @@ void check_passed(const simulation_result& ended) {
 
 /// The same plan with many seeds.
 void check_seeds_pass(task<> (*app)(comm), simulation plan) {
-  for (plan.seed = 0; plan.seed < 20; ++plan.seed) {
+  for (plan.seed = 0; plan.seed < 50; ++plan.seed) {
     check_passed(simulate(app, plan));
   }
 }
@@ -224,6 +224,50 @@ task<> come_late_to_a_cancelled_barrier(comm world) {
 
 TEST_CASE("a rank that comes late learns that a collective has failed") {
   check_seeds_pass(come_late_to_a_cancelled_barrier, {.ranks = 5});
+}
+
+task<> wait_for_a_computing_partner(comm world) {
+  co_await world.barrier();
+  if (world.rank() == 1) {
+    check_error(co_await as_result(with_timeout(world.barrier(), 2s)), errc::peer_failed, 3);
+  } else {
+    co_await when_all(busy_for(1h), busy_for(1h));
+  }
+}
+
+TEST_CASE(
+    "a collective that is under way fails soon after a death, although its partner computes") {
+  const simulation plan{.ranks = 4, .crashes = {{.rank = 3, .at = 1s}}};
+  check_seeds_pass(wait_for_a_computing_partner, plan);
+  CHECK(simulate(wait_for_a_computing_partner, plan).elapsed >= 2h);
+}
+
+task<> cancel_a_shrink_late(comm world) {
+  co_await world.barrier();
+  const auto shrunk =
+      co_await as_result(with_timeout(world.shrink(), world.rank() == 2 ? 30us : 1s));
+  if (shrunk) {
+    const result<> met = co_await as_result(shrunk->barrier());
+    CHECK((met || met.error() == errc::cancelled));
+  }
+  co_await world.barrier();
+}
+
+TEST_CASE("nobody waits on a communicator for a rank that cancelled the making of it") {
+  check_seeds_pass(cancel_a_shrink_late, {.ranks = 3});
+}
+
+task<> throw_and_linger(comm world) {
+  if (world.rank() == 0) {
+    co_await world.bsend(1, data_tag, pattern(large));
+    throw interruption();
+  }
+  co_await busy_for(1h);
+}
+
+TEST_CASE("a crash does not hide that the rank had thrown") {
+  CHECK(simulate(throw_and_linger, {.crashes = {{.rank = 0, .at = 100ms}}}).ranks[0].error ==
+        "interruption");
 }
 
 task<> notify_behind_a_flood(comm world) {

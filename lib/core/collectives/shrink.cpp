@@ -40,6 +40,10 @@ class agreement {
         co_await lead();
       }
     } catch (...) {
+      // Others may have taken the list already, and would wait for this rank.
+      if (worker& here = *current_worker(); !contexts_.empty()) {
+        engine::of(here).renounce(*communicator().state(), here);
+      }
       call_.abandon();
     }
     worker& here = *current_worker();

@@ -7,6 +7,8 @@
 namespace cofab::detail {
 namespace {
 
+constexpr std::chrono::milliseconds last_chance_length{500};
+
 bool has_died(const peer* other) noexcept {
   return other != nullptr && other->gone && other->gone->code == errc::peer_failed;
 }
@@ -64,14 +66,37 @@ void engine::on_death(const peer& lost) noexcept {
 /// in one may have no link to the dead rank. So it fails all that it has not started, everywhere.
 void engine::doom(const comm_state& comm, int dead_rank) {
   // With two ranks, the survivor waits for the dead one directly.
-  if (comm.size <= 2 || std::exchange(comm.doom_spread, true)) {
+  if (comm.size > 2) {
+    end_collectives(comm, {errc::peer_failed, dead_rank});
+  }
+}
+
+void engine::renounce(const comm_state& comm, worker& here) {
+  const visit inside(*this, here);
+  end_collectives(comm, {errc::cancelled, comm.rank});
+  serve_peers();
+}
+
+void engine::end_collectives(const comm_state& comm, abandonment why) {
+  if (std::exchange(comm.doom_spread, true)) {
     return;
   }
-  const bad_news news{comm.shared_from_this(),
-                      record_kind::doom,
-                      comm.collectives_started,
-                      {errc::peer_failed, dead_rank}};
-  spread(news, on_doom(comm.context | internal_context, news.sequence, news.why));
+  const bad_news news{comm.shared_from_this(), record_kind::doom, comm.collectives_started, why};
+  spread(news, on_doom(comm.context | internal_context, news.sequence, why));
+  last_chances_.push_back({now() + last_chance_length, comm.context | internal_context, why});
+}
+
+/// Fails the collectives that were under way at a death, and still are. The dead rank may have
+/// done its part, so they had a last chance; but they must not wait for members that compute.
+bool engine::end_last_chances() noexcept {
+  if (now() < last_chances_.front().end) {
+    return false;
+  }
+  catch_up();
+  const last_chance over = last_chances_.front();
+  last_chances_.pop_front();
+  on_doom(over.context, 0, over.why);
+  return true;
 }
 
 /// Returns false if that was known.

@@ -122,6 +122,7 @@ bool engine::check_events(worker& here) noexcept {
   read_clock();
   bool news = network_.check_events();
   news |= next_expiry_ != duration::max() && expire_sends();
+  news |= !last_chances_.empty() && end_last_chances();
   return serve_peers() || news;
 }
 
@@ -132,8 +133,10 @@ duration engine::arm(worker& here, duration idle) noexcept {
     watcher_->on_idle();
   }
   duration limit = network_.arm(idle);
-  if (next_expiry_ != duration::max()) {
-    limit = std::clamp(next_expiry_ - now(), duration::zero(), limit);
+  const duration due =
+      std::min(next_expiry_, last_chances_.empty() ? duration::max() : last_chances_.front().end);
+  if (due != duration::max()) {
+    limit = std::clamp(due - now(), duration::zero(), limit);
   }
   if (extension_busy_) {
     extension_->doze(true);

@@ -97,6 +97,9 @@ class engine final : public driver, fabric::link_events {
   void enrol(const std::shared_ptr<comm_state>& comm, worker& here);
   void enrol_inside(const std::shared_ptr<comm_state>& comm);
 
+  /// Fails all collectives of a communicator that this rank will never use.
+  void renounce(const comm_state& comm, worker& here);
+
   /// The ranks of `comm` that this one knows to have died.
   std::vector<std::uint32_t> dead_members(const comm_state& comm, worker& here);
 
@@ -159,6 +162,12 @@ class engine final : public driver, fabric::link_events {
     abandonment why;
     /// How many members this rank has never been in touch with.
     std::size_t strangers = 0;
+  };
+
+  struct last_chance {
+    duration end;
+    std::uint32_t context;
+    abandonment why;
   };
 
   struct copy_job {
@@ -426,6 +435,8 @@ class engine final : public driver, fabric::link_events {
   // deaths.cpp
   void on_death(const peer& lost) noexcept;
   void doom(const comm_state& comm, int dead_rank);
+  void end_collectives(const comm_state& comm, abandonment why);
+  bool end_last_chances() noexcept;
   bool on_doom(std::uint32_t context, std::uint64_t first, abandonment why);
   bool begin_watching(recv_state& op) noexcept;
   bool report_death(recv_state& op);
@@ -469,6 +480,7 @@ class engine final : public driver, fabric::link_events {
   std::map<std::pair<std::uint32_t, std::uint64_t>, abandonment> abandoned_;
   std::map<std::uint32_t, doomed_collectives> doomed_;
   std::vector<bad_news> untold_;
+  fifo<last_chance> last_chances_;
   std::vector<std::weak_ptr<comm_state>> communicators_;
   std::atomic<std::uint64_t> last_context_ = 0;
   bool leaving_ = false;

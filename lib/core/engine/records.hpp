@@ -25,8 +25,8 @@ enum class record_kind : std::uint8_t {
   credit,           // `length` more may be sent eagerly.
   abandon,   // The collective in context and tag has failed: `length` is the error, `id.index` the
              // culprit.
+  doom,      // The same, for that collective and all later ones.
   farewell,  // Nothing follows but the data of messages that have been announced.
-  doom,      // Rank `id.index` has died, so that collective and all later ones have failed.
 };
 
 inline constexpr record_kind first_extension_record{64};

@@ -140,15 +140,18 @@ bool engine::on_control(peer& from, record_kind kind, const match_key& key,
       on_farewell(from);
       return true;
     case record_kind::doom:
-      on_doom(key.context, key.tag, {errc::peer_failed, static_cast<int>(content.id.index)});
-      return true;
-    case record_kind::abandon:
+    case record_kind::abandon: {
       if (content.length == 0 || content.length > static_cast<std::size_t>(errc::exception)) {
         return false;
       }
-      on_abandon(key.context, key.tag,
-                 {static_cast<errc>(content.length), static_cast<int>(content.id.index)});
+      const abandonment why{static_cast<errc>(content.length), static_cast<int>(content.id.index)};
+      if (kind == record_kind::doom) {
+        on_doom(key.context, key.tag, why);
+      } else {
+        on_abandon(key.context, key.tag, why);
+      }
       return true;
+    }
     default:
       return false;
   }

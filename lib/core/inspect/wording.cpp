@@ -81,7 +81,7 @@ std::string_view doing(activity what) noexcept {
                                       "running",
                                       "computing, or blocked outside cofab",
                                       "stopped",
-                                      "finished",
+                                      "ended",
                                       "not on this host, or not in the job now"};
   return phrases[static_cast<std::size_t>(what)];
 }

@@ -70,7 +70,7 @@ struct [[nodiscard]] simulation_result {
   enum class ending {
     finished,
     deadlock,  // Ranks wait, and nothing can wake any of them.
-    livelock,  // Ten million turns in a row have passed without a message.
+    livelock,  // Without a time limit: many millions of turns have passed without a message.
     time_limit,
   };
 
