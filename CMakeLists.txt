@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(cofab VERSION 0.1.0 DESCRIPTION "C++20 coroutines over libfabric" LANGUAGES CXX)
+project(cofab VERSION 0.2.0 DESCRIPTION "C++20 coroutines over libfabric" LANGUAGES CXX)
 
 if(PROJECT_IS_TOP_LEVEL)
   option(BUILD_TESTING "Build the tests" ON)
