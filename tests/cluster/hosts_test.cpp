@@ -29,16 +29,16 @@ void stop_a_rank_and_cut_off_a_host(double slack) {
   const site place;
   six_ranks ranks(place, {COFAB_RANK_PROGRAM, "silence"}, {"COFAB_PEER_TIMEOUT=3s"});
   for (int rank = 0; rank < 6; ++rank) {
-    REQUIRE_MESSAGE(ranks[rank].wait_for_out("connected"), ranks[rank].wait().err);
+    REQUIRE_MESSAGE(ranks[rank].wait_for_out("connected"), ranks[rank].so_far().err);
   }
   output_of(run_process(place.control({"cut", "h2"})));
   const clock::time_point cut = clock::now();
   for (const int rank : {0, 1, 4, 5}) {
-    REQUIRE_MESSAGE(ranks[rank].wait_for_out("noticed"), ranks[rank].wait().err);
+    REQUIRE_MESSAGE(ranks[rank].wait_for_out("noticed"), ranks[rank].so_far().err);
   }
   CHECK(std::chrono::duration<double>(clock::now() - cut) / peer_timeout <= slack);
   for (const int rank : {1, 3, 4, 5}) {
-    REQUIRE_MESSAGE(ranks[rank].wait_for_out("went on"), ranks[rank].wait().err);
+    REQUIRE_MESSAGE(ranks[rank].wait_for_out("went on"), ranks[rank].so_far().err);
   }
   // Meanwhile ranks 0 and 1 wait for the stopped rank.
   std::this_thread::sleep_until(cut + peer_timeout + 1s);

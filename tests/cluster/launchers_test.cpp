@@ -65,7 +65,7 @@ words after_script(const char* script, const char* scenario) {
   for (const int hosts : {1, 2}) {
     const std::string output = output_of(launch.run(hosts, 4 / hosts, in_turn));
     check_exchanged(output, 4, 4 / hosts, 2);
-    CHECK_MESSAGE(occurrences(output, "closed recv") == 2, output);
+    CHECK_MESSAGE(occurrences(output, "rank 0 has left the job") == 2, output);
   }
 
   const std::string late = output_of(launch.run(1, 2, after_script("sleep 0.9", "introduce"),
@@ -141,7 +141,7 @@ struct slurm {
             fmt::format("--ntasks-per-node={}", per_host)};
   }
 
-  slurm() { REQUIRE_MESSAGE(daemons.wait_for_out("ready"), daemons.wait().err); }
+  slurm() { REQUIRE_MESSAGE(daemons.wait_for_out("ready"), daemons.so_far().err); }
 
   trial launch{srun};
   process daemons{launch.place().control({"slurm"})};

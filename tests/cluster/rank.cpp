@@ -228,15 +228,19 @@ long kib_of(std::string_view field) {
   return amount;
 }
 
-/// Every pair passes small messages, and one that is larger than any of the library's buffers.
+/// Every pair passes enough small messages to touch all of its rings, and then a large one.
 task<> weigh_all_to_all(comm world) {
   const buffer out = pattern(large);
   buffer in(large);
   const std::size_t all = 4 * kib * static_cast<std::size_t>(world.size());
   co_await world.alltoall(std::span(out).first(all), std::span(in).first(all));
   for (int step = 1; step < world.size(); ++step) {
-    co_await when_all(world.send(world.rank() ^ step, data_tag, out),
-                      world.recv(world.rank() ^ step, data_tag, in));
+    const int peer = world.rank() ^ step;
+    for (std::size_t at = 0; at + 4 * kib < large; at += 4 * kib) {
+      co_await when_all(world.send(peer, data_tag, std::span(out).subspan(at, 4 * kib)),
+                        world.recv(peer, data_tag, std::span(in).subspan(at, 4 * kib)));
+    }
+    co_await when_all(world.send(peer, data_tag, out), world.recv(peer, data_tag, in));
   }
   long most = 0;
   co_await world.allreduce(kib_of("VmHWM:"), most, max);

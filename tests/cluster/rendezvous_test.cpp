@@ -93,7 +93,8 @@ TEST_CASE("ranks meet") {
     shell(place, "until grep -qs ') T ' /proc/[0-9]*/stat; do sleep 0.01; done");
     ::kill(-master.pid(), SIGCONT);
     output_of(master.wait());
-    CHECK(occurrences(output_of(one.wait()) + output_of(two.wait()), "closed recv") == 2);
+    CHECK(occurrences(output_of(one.wait()) + output_of(two.wait()), "rank 0 has left the job") ==
+          2);
   }
 }
 

@@ -28,7 +28,7 @@ words operator+(words left, const words& right) {
 
 site::site() : holder_({.arguments = unshare() + words{COFAB_SITE, "up"}}) {
   const bool ready = holder_.wait_for_out("ready");
-  REQUIRE_MESSAGE(ready, holder_.wait().err);
+  REQUIRE_MESSAGE(ready, holder_.so_far().err);
 }
 
 command site::control(const words& arguments) const {

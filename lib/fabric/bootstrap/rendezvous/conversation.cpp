@@ -6,7 +6,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cstring>
 
 namespace cofab::fabric::rendezvous {
 namespace {
@@ -40,7 +39,7 @@ std::optional<T> take(std::string_view& rest) noexcept {
     return std::nullopt;
   }
   T value;
-  std::memcpy(&value, rest.data(), sizeof value);
+  rest.copy(reinterpret_cast<char*>(&value), sizeof value);
   rest.remove_prefix(sizeof value);
   return value;
 }
