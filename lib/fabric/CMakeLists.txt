@@ -6,6 +6,10 @@ cofab_layer(fabric
   connect/handshake.cpp
   connect/ip_address.cpp
   connect/reception.cpp
+  connect/service_call.cpp
+  connect/service_door.cpp
+  connect/session.cpp
+  connect/switchboard.cpp
   connect/tcp.cpp
   connect/whereabouts.cpp
   environment.cpp
@@ -18,6 +22,7 @@ cofab_layer(fabric
   ofi/ofi_transport.cpp
   ofi/providers.cpp
   ofi/registrations.cpp
+  ofi/sockets.cpp
   posix.cpp
   reactor.cpp
   rnr.cpp

@@ -2,6 +2,7 @@
 
 #include "fabric/connect/connection.hpp"
 #include "fabric/connect/entrance.hpp"
+#include "fabric/connect/switchboard.hpp"
 #include "fabric/ofi/efa.hpp"
 #include "fabric/ofi/ofi_transport.hpp"
 #include "fabric/ofi/providers.hpp"
@@ -57,8 +58,7 @@ class process_network final : public network {
     if (!directory_) {
       return;
     }
-    self_.emplace(identity{rank(), size(), directory_->job_secret(), settings_.shared_memory,
-                           std::bind_front(&process_network::choose_transport, this)});
+    self_.emplace(identity{rank(), size(), directory_->job_secret(), abilities()});
     context_.emplace(
         connection_context{*self_, reactor_, *directory_, events, settings_.peer_timeout});
     entrance_.emplace(*self_, reactor_, [this](std::unique_ptr<handshake> heard) {
@@ -77,7 +77,11 @@ class process_network final : public network {
   void connect(peer_id peer) noexcept override { connection_to(peer).open(); }
 
   void drop(peer_id peer, failure why) noexcept override {
-    connection_to(peer).abort(std::move(why));
+    if (host_->is_outside_job(peer)) {
+      services_->drop(peer, std::move(why));
+    } else {
+      connection_to(peer).abort(std::move(why));
+    }
   }
 
   [[nodiscard]] std::uint64_t memory_domain() const noexcept override {
@@ -88,7 +92,17 @@ class process_network final : public network {
     return ofi_ ? ofi_->expose(buffer) : nullptr;
   }
 
+  switchboard* services() override {
+    if (!services_) {
+      services_.emplace(reactor_, host_->events, abilities(), settings_.peer_timeout);
+    }
+    return &*services_;
+  }
+
   void leave() noexcept override {
+    if (services_) {
+      services_->leave();
+    }
     if (!directory_) {
       return;
     }
@@ -100,7 +114,8 @@ class process_network final : public network {
   }
 
   [[nodiscard]] bool has_left() const noexcept override {
-    return std::ranges::all_of(connections_,
+    return (!services_ || services_->has_left()) &&
+           std::ranges::all_of(connections_,
                                [](const auto& entry) { return entry.second.safe_to_close(); });
   }
 
@@ -154,6 +169,10 @@ class process_network final : public network {
     return news;
   }
 
+  link_abilities abilities() {
+    return {memory_domain(), std::bind_front(&process_network::choose_transport, this)};
+  }
+
   transport& choose_transport(bool shared_memory, const channel& side_channel) {
     if (shared_memory) {
       return shm_ ? *shm_ : shm_.emplace(*host_, size());
@@ -189,6 +208,7 @@ class process_network final : public network {
   std::optional<connection_context> context_;
   std::optional<entrance> entrance_;
   std::unordered_map<peer_id, connection> connections_;
+  std::optional<switchboard> services_;
 };
 
 }  // namespace

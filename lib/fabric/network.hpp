@@ -27,6 +27,8 @@ inline rnr_policy policy_without_nic(std::string transport, const rnr_options& w
           .note = "Only the deadline applies: the other RNR settings are for EFA."};
 }
 
+class switchboard;
+
 /// This process's place in a job: who the peers are, and links to them on demand.
 class network {
  public:
@@ -61,6 +63,9 @@ class network {
 
   /// Opens `buffer` to `link::access` by any peer. Null if no transport can do that.
   virtual std::unique_ptr<exposure> expose(std::span<std::byte> buffer) = 0;
+
+  /// Links to processes outside the job. Null where there can be none.
+  virtual switchboard* services() { return nullptr; }
 
   /// Says goodbye behind the last frames. Keep polling until `has_left`.
   virtual void leave() noexcept = 0;

@@ -26,6 +26,12 @@ class transport_link : public link {
   /// Starts the link. `link_events::on_up` follows, now or from a later poll.
   virtual void activate() noexcept = 0;
 
+  [[nodiscard]] virtual bool is_up() const noexcept { return true; }
+
+  /// The link is ending without the peer's knowledge. Sees to it that no transfer goes on when the
+  /// peer, or its silent host, is heard from again. `wind_down` follows.
+  virtual void sever(bool /*host_is_silent*/) noexcept {}
+
   /// Whether the frames sent so far reach the peer even if this process exits now.
   [[nodiscard]] virtual bool safe_to_close() const noexcept = 0;
 
@@ -47,12 +53,19 @@ struct offer {
   fixed_text<64> provider;
 };
 
+/// What a transport has made for its offer, and gets back to open the link.
+struct link_makings {
+  /// These are passed to the peer.
+  std::vector<unique_fd> descriptors;
+  std::shared_ptr<void> endpoint;
+};
+
 /// All that a finished handshake has settled.
 struct link_terms {
   peer_id peer;
   bool dialled;
   offer theirs;
-  std::span<const unique_fd> our_descriptors;
+  link_makings& ours;
   std::span<const unique_fd> their_descriptors;
   /// Known only to the two ends.
   std::uint64_t token;
@@ -66,6 +79,9 @@ struct transport_host {
     owner.drop(peer, {code, std::move(reason)});
   }
 
+  /// Whether it is a service or a client. Their numbers follow the ranks', and are used again.
+  [[nodiscard]] bool is_outside_job(peer_id peer) const noexcept { return peer >= owner.size(); }
+
   network& owner;
   link_events& events;
 };
@@ -73,9 +89,8 @@ struct transport_host {
 /// A kind of link, as the handshake sees it.
 class transport {
  public:
-  /// May add descriptors to pass to the peer.
   virtual offer make_offer(peer_id peer, bool dialled, const channel& side_channel,
-                           std::vector<unique_fd>& descriptors) = 0;
+                           link_makings& made) = 0;
 
   virtual std::unique_ptr<transport_link> open(const link_terms& terms) = 0;
 

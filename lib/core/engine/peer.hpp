@@ -126,7 +126,8 @@ struct peer {
   /// Of the peer's credit: what we hold for it, and what we have freed but not yet returned.
   std::size_t credit_spent = 0;
   std::size_t credit_freed = 0;
-  /// What has come eagerly: how many records, each a message or a run, and their payload.
+  /// What has come eagerly: how many records, each a message or a run, and the credit returned for
+  /// them.
   std::uint64_t records_received = 0, bytes_received = 0;
   std::optional<assembly> partial;
 
@@ -148,6 +149,7 @@ struct peer {
   std::optional<std::chrono::nanoseconds> stalled_since;
   back_pressure pressure;
 
+  bool has_been_up = false;
   bool has_our_farewell = false;
   /// After its farewell, this is set while the link is still up.
   std::optional<fabric::failure> gone;

@@ -1,0 +1,1 @@
+target_sources(cofab_core PRIVATE service.cpp service_desk.cpp)

@@ -1,5 +1,6 @@
 #include "fabric/connect/connection.hpp"
 
+#include "fabric/connect/descriptor_watch.hpp"
 #include "fabric/connect/whereabouts.hpp"
 
 #include <fmt/core.h>
@@ -85,15 +86,20 @@ void connection::say_hello(unique_fd socket) {
   outgoing_ = std::make_unique<handshake>(context_.self, context_.events, std::move(socket), peer_,
                                           context_.addresses.secret_of(peer_));
   follow(outgoing_);
+  // If the peer is calling too, its call wins, and we must be able to take it.
+  if (context_.self.rank > peer_) {
+    watch_descriptors(context_.events, timer_, [this](failure why) { go_down(std::move(why)); });
+  }
 }
 
-// A rank listens before it publishes, so it is gone. Some directories will soon say how.
+// A rank listens before it publishes, so it is gone. Some directories will soon say how. Without
+// that, to count it as dead is the safe side.
 void connection::on_refused() {
   if (context_.addresses.tracks_departures()) {
     retry_later();
   } else {
     on_directory_entry(
-        failure{errc::peer_closed, "has left the job, or has ended: nothing listens" + tried_});
+        failure{errc::peer_failed, "has left the job, or has ended: nothing listens" + tried_});
   }
 }
 
@@ -152,86 +158,34 @@ void connection::proceed() {
 }
 
 void connection::establish(handshake& attempt) {
-  channel_ = attempt.take_channel();
-  link_ = attempt.take_link();
-  tcp_dial_.reset();
-  outgoing_.reset();
-  incoming_.reset();
-  timer_.reset();
-  bad_news_.reset();
-  channel_->on_ready([this] { read_notes(); });
-  link_->activate();
-  read_notes();
-}
-
-void connection::read_notes() {
-  while (const auto next = channel_->peek<note>()) {
-    std::vector<unique_fd> descriptors = channel_->consume();
-    if (next->what == note::kind::goodbye) {
-      goodbye_ = next;
-    } else if (next->what == note::kind::memory) {
-      descriptors.resize(1);
-      context_.listener.on_shared(peer_, next->label, descriptors.front());
-    } else if (next->what == note::kind::gave_up) {
-      given_up_ = true;
-    }
-  }
-  if (channel_->closed()) {
-    channel_->mute();
-  }
-  if (goodbye_ || bad_news_ || channel_->closed()) {
-    try_to_close();
-  }
-}
-
-void connection::abort(failure why) noexcept {
-  if (link_ && !bad_news_) {
-    bad_news_ = std::move(why);
-    timer_ = context_.events.after({}, [this] { read_notes(); });
-  }
-}
-
-void connection::try_to_close() {
-  const auto has_everything = [this] {
-    return goodbye_ &&
-           (goodbye_->has_count == 0 || goodbye_->frame_count == link_->frames_received());
-  };
-  // A peer that leaves in good order stays until its last frames are here.
-  const bool more_to_come = !has_everything() && !bad_news_ && !channel_->closed();
-  if (more_to_come || !link_->wind_down(has_everything())) {
-    timer_ = context_.events.after(200us, [this] { read_notes(); });
-  } else if (has_everything()) {
-    link_->count_as_left(goodbye_->frames_received);
-    go_down({errc::peer_closed, "has left the job"});
-  } else if (given_up_) {
-    go_down({errc::peer_failed, "gave up on this rank, which was not ready to receive"});
-  } else if (bad_news_ && !channel_->closed()) {
-    if (bad_news_->code == errc::receiver_not_ready) {
-      channel_->send(bytes_of(note{note::kind::gave_up}));
-    }
-    go_down(*bad_news_);
-  } else if (channel_->fell_silent()) {
-    go_down(silence_on(*channel_));
-  } else {
-    go_down({errc::peer_failed, "ended without leaving the job"});
-  }
+  session_.emplace(context_.events, context_.listener, attempt,
+                   session::wording{"has left the job", "ended without leaving the job"});
+  session_->start();
+  stop_trying();
 }
 
 void connection::go_down(failure why) {
   down_ = true;
   context_.listener.on_down(peer_, std::move(why));
+  stop_trying();
+}
+
+void connection::stop_trying() noexcept {
   timer_.reset();
   tcp_dial_.reset();
   outgoing_.reset();
   incoming_.reset();
-  link_.reset();
-  channel_.reset();
+}
+
+void connection::abort(failure why) noexcept {
+  if (session_) {
+    session_->abort(std::move(why));
+  }
 }
 
 void connection::say_goodbye() noexcept {
-  if (link_) {
-    channel_->send(bytes_of(note{note::kind::goodbye, link_->safe_to_close() ? 0U : 1U,
-                                 link_->frames_sent(), link_->frames_received()}));
+  if (session_) {
+    session_->say_goodbye();
     return;
   }
   if (incoming_) {
@@ -242,8 +196,6 @@ void connection::say_goodbye() noexcept {
   }
 }
 
-bool connection::safe_to_close() const noexcept {
-  return !link_ || goodbye_ || channel_->closed() || link_->safe_to_close();
-}
+bool connection::safe_to_close() const noexcept { return !session_ || session_->safe_to_close(); }
 
 }  // namespace cofab::fabric

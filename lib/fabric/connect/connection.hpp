@@ -1,7 +1,7 @@
 #pragma once
 
 #include "fabric/bootstrap/directory.hpp"
-#include "fabric/connect/handshake.hpp"
+#include "fabric/connect/session.hpp"
 #include "fabric/connect/tcp.hpp"
 
 #include <chrono>
@@ -17,7 +17,7 @@ struct connection_context {
   std::chrono::nanoseconds patience;
 };
 
-/// The life of our relation to one peer: finding it, the handshake, the link, and its end.
+/// The life of our relation to one peer: finding it, the handshake, and then a session.
 ///
 /// When both sides dial at once, the lower rank's call goes through: it leaves the other's hello
 /// unanswered, while the higher rank answers.
@@ -31,12 +31,9 @@ class connection {
   void on_directory_entry(directory::entry found);
   void on_greeted(std::unique_ptr<handshake> incoming);
 
-  /// Ends the link, once the transport has let go. A goodbye from the peer overrides `why`.
+  // As in `session`.
   void abort(failure why) noexcept;
-
   void say_goodbye() noexcept;
-
-  /// Whether this process could exit now without the peer losing anything.
   [[nodiscard]] bool safe_to_close() const noexcept;
 
  private:
@@ -52,18 +49,15 @@ class connection {
   void on_outcome(std::unique_ptr<handshake>& attempt, handshake::outcome outcome);
   void proceed();
   void establish(handshake& attempt);
-  void read_notes();
-  void try_to_close();
   void go_down(failure why);
+  void stop_trying() noexcept;
 
-  [[nodiscard]] bool settled() const noexcept { return link_ || down_; }
+  [[nodiscard]] bool settled() const noexcept { return session_ || down_; }
 
   const connection_context& context_;
   peer_id peer_;
   bool wanted_ = false;
   bool down_ = false;
-  /// The peer will not resend what we were not ready for, and has closed the link.
-  bool given_up_ = false;
 
   /// From the look-up of the address until the attempt ends, including the pause before a retry.
   bool dialling_ = false;
@@ -73,13 +67,11 @@ class connection {
   std::optional<clock::time_point> first_failed_dial_;
   std::unique_ptr<handshake> outgoing_;
   std::unique_ptr<handshake> incoming_;
-  /// What the directory or the transport said, held back while frames may still arrive.
+  /// What the directory said, held back while the peer's own call may still go through.
   std::optional<failure> bad_news_;
-
-  std::unique_ptr<channel> channel_;
-  std::unique_ptr<transport_link> link_;
-  std::optional<note> goodbye_;
   reactor::subscription timer_;
+
+  std::optional<session> session_;
 };
 
 }  // namespace cofab::fabric

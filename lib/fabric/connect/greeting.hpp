@@ -21,6 +21,12 @@ struct greeting {
   std::uint32_t shared_memory = 0;
   /// Not 0 if the sender cannot open a link.
   std::uint32_t refusal = 0;
+  /// The sender's `network::memory_domain`.
+  std::uint64_t memory_domain = 0;
+  /// The number by which the sender will know the communicator of a service's connection.
+  std::uint32_t context = 0;
+  /// Not 0 if a service asks its client to call again, at the Unix socket that `reason` names.
+  std::uint32_t redirection = 0;
   fixed_text<256> reason;
   offer terms;
   signature nonce{};

@@ -8,14 +8,15 @@ handshake::handshake(const identity& self, reactor& events, unique_fd socket)
     : self_(self),
       channel_(std::make_unique<channel>(events, std::move(socket))),
       step_(step::awaiting_hello),
-      shared_memory_(self.shared_memory && !channel_->own_address()) {}
+      shared_memory_(self.links.memory_domain != 0 && !channel_->own_address()) {}
 
 handshake::handshake(const identity& self, reactor& events, unique_fd socket, peer_id peer,
-                     const secret& key)
+                     const secret& key, std::optional<local_terms> service)
     : handshake(self, events, std::move(socket)) {
   step_ = step::awaiting_answer;
   peer_ = peer;
   key_ = &key;
+  service_ = service;
   send({});  // If this fails, the channel reports that it has closed.
 }
 
@@ -49,11 +50,19 @@ handshake::outcome handshake::on_greeting(const greeting& theirs,
       (!first && theirs.from != peer_)) {
     // Unsigned, so a stranger learns nothing; the other side draws the same conclusion from it.
     channel_->send(bytes_of(greeting{}));
-    return refuse(errc::handshake_refused, "does not share this rank's job secret");
+    return refuse(errc::handshake_refused, "does not share this process's secret");
   }
   transcript_ = theirs.proof;
   peer_ = theirs.from;
   shared_memory_ = shared_memory_ && theirs.shared_memory != 0;
+  same_memory_domain_ =
+      self_.links.memory_domain != 0 && theirs.memory_domain == self_.links.memory_domain;
+  their_context_ = theirs.context;
+  if (theirs.redirection != 0 && step_ == step::awaiting_answer && service_ &&
+      could_share_memory()) {
+    redirection_ = theirs.reason.str();
+    return outcome::redirected;
+  }
   if (theirs.refusal != 0) {
     return refuse(errc::handshake_refused, "refused the connection: " + theirs.reason.str());
   }
@@ -70,8 +79,8 @@ handshake::outcome handshake::on_greeting(const greeting& theirs,
                 sizeof token);
     const greeting proof = dialled ? make_offer(true) : greeting{};
     link_ =
-        self_.choose_transport(shared_memory_, *channel_)
-            .open({peer_, dialled, theirs.terms, our_descriptors_, descriptors, token, *channel_});
+        self_.links.choose_transport(shared_memory_, *channel_)
+            .open({own_terms().peer, dialled, theirs.terms, ours_, descriptors, token, *channel_});
     if (dialled) {
       send(proof);  // If this fails, the connection hears of it as it would a moment later.
     }
@@ -81,7 +90,8 @@ handshake::outcome handshake::on_greeting(const greeting& theirs,
   }
 }
 
-handshake::outcome handshake::answer() {
+handshake::outcome handshake::answer(std::optional<local_terms> service) {
+  service_ = service;
   try {
     step_ = step::awaiting_proof;
     const bool sent = send(make_offer(false));
@@ -92,6 +102,13 @@ handshake::outcome handshake::answer() {
   }
 }
 
+void handshake::redirect(std::string_view socket_name) {
+  greeting ours;
+  ours.refusal = ours.redirection = 1;
+  ours.reason = decltype(ours.reason)(socket_name);
+  send(ours);
+}
+
 void handshake::say_goodbye() noexcept {
   if (answered()) {
     channel_->send(bytes_of(note{note::kind::goodbye}));
@@ -100,8 +117,8 @@ void handshake::say_goodbye() noexcept {
 
 greeting handshake::make_offer(bool dialled) {
   greeting ours;
-  ours.terms = self_.choose_transport(shared_memory_, *channel_)
-                   .make_offer(peer_, dialled, *channel_, our_descriptors_);
+  ours.terms = self_.links.choose_transport(shared_memory_, *channel_)
+                   .make_offer(own_terms().peer, dialled, *channel_, ours_);
   return ours;
 }
 
@@ -109,9 +126,11 @@ bool handshake::send(greeting ours) {
   ours.from = self_.rank;
   ours.to = peer_;
   ours.shared_memory = shared_memory_ ? 1 : 0;
+  ours.memory_domain = self_.links.memory_domain;
+  ours.context = own_terms().context;
   ours.nonce = random_value<signature>();
   ours.proof = transcript_ = ours.expected_proof(*key_, transcript_);
-  return channel_->send(bytes_of(ours), our_descriptors_);
+  return channel_->send(bytes_of(ours), ours_.descriptors);
 }
 
 handshake::outcome handshake::refuse(errc code, std::string reason) {

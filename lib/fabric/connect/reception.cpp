@@ -1,5 +1,8 @@
 #include "fabric/connect/reception.hpp"
 
+#include <sys/resource.h>
+
+#include <algorithm>
 #include <cerrno>
 
 namespace cofab::fabric {
@@ -7,14 +10,17 @@ namespace {
 
 using namespace std::chrono_literals;
 
-/// Accepted sockets that have not said hello. A member calls again if it is cut off, so the oldest
-/// can go.
-constexpr std::size_t most_callers = 256;
-
 /// A flood of calls must not keep the process from its work.
 constexpr int calls_at_a_time = 32;
 
 }  // namespace
+
+// Strangers must leave the process most of its descriptors.
+std::size_t reception::most_callers() noexcept {
+  rlimit descriptors{};
+  getrlimit(RLIMIT_NOFILE, &descriptors);
+  return std::clamp<std::size_t>(descriptors.rlim_cur / 8, 16, 256);
+}
 
 reception::reception(const identity& self, reactor& events, int listener, acceptor accept,
                      handler on_greeted)
@@ -47,7 +53,7 @@ void reception::accept_callers() {
       }
       return;
     }
-    if (callers_.size() == most_callers) {
+    if (callers_.size() >= most_callers()) {
       callers_.pop_front();
     }
     const auto caller = callers_.insert(

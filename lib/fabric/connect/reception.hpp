@@ -13,6 +13,10 @@ class reception {
   using acceptor = std::function<unique_fd()>;
   using handler = std::function<void(std::unique_ptr<handshake>)>;
 
+  /// How many callers may wait in mid-handshake. Then the oldest is cut off, and calls again if it
+  /// is one of ours.
+  static std::size_t most_callers() noexcept;
+
   /// `listener` must outlive this.
   reception(const identity& self, reactor& events, int listener, acceptor accept,
             handler on_greeted);

@@ -72,6 +72,7 @@ void ofi_link::deliver(const post& received) noexcept {
     transmit({}, {});
   }
   up_ = true;
+  opening_watch_.reset();
   owner_.count_unsettled(-1);
   owner_.host().events.on_up(peer_, *this);
 }

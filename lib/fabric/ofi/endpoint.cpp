@@ -7,6 +7,8 @@
 #include <poll.h>
 #include <rdma/fi_cm.h>
 
+#include <algorithm>
+
 namespace cofab::fabric::ofi {
 namespace {
 
@@ -82,8 +84,8 @@ handle<fid_ep> endpoint::open_endpoint(fi_info& where) {
   return opened;
 }
 
-handle<fid_ep> endpoint::open_beside(const std::optional<ip_address>& local) {
-  handle<fid_ep> opened = open_endpoint(*provider_.moved_to(local));
+handle<fid_ep> endpoint::open_beside(fi_info& where) {
+  handle<fid_ep> opened = open_endpoint(where);
   check(fi_enable(opened.get()), "fi_enable");
   return opened;
 }
@@ -145,17 +147,25 @@ fi_addr_t endpoint::add_peer(const offer& theirs) {
                 fmt::format("one rank uses the provider {} and the other {}", provider_.name(),
                             theirs.provider.str()));
   }
+  if (const auto known = peers_.find(theirs.address); known != peers_.end()) {
+    ++known->second.links;
+    return known->second.number;
+  }
   // Some providers read the address as text.
   std::array<std::byte, sizeof theirs.address + 1> address{};
   std::memcpy(address.data(), theirs.address.data(), sizeof theirs.address);
   fi_addr_t added = FI_ADDR_NOTAVAIL;
   const int count = fi_av_insert(addresses_.get(), address.data(), 1, &added, 0, nullptr);
   check(count == 0 ? -FI_EADDRNOTAVAIL : count, "fi_av_insert");
+  peers_.emplace(theirs.address, known_peer{added, 1});
   return added;
 }
 
-void endpoint::abandon_peer(fi_addr_t peer) noexcept {
-  if (provider_.is_efa()) {
+void endpoint::release_peer(fi_addr_t peer, bool forget) noexcept {
+  const auto known =
+      std::ranges::find(peers_, peer, [](const auto& entry) { return entry.second.number; });
+  if (known != peers_.end() && --known->second.links == 0 && forget) {
+    peers_.erase(known);
     fi_av_remove(addresses_.get(), &peer, 1, 0);
   }
 }

@@ -6,6 +6,8 @@
 #include <rdma/fi_domain.h>
 #include <rdma/fi_endpoint.h>
 
+#include <map>
+
 namespace cofab::fabric::ofi {
 
 /// Registered memory. It is null where the provider needs none.
@@ -27,15 +29,16 @@ class endpoint {
   [[nodiscard]] const rnr_policy& policy() const noexcept { return policy_; }
   [[nodiscard]] std::size_t largest_send() const noexcept;
 
-  /// A further endpoint at another address of this host. It shares all else with the first.
-  handle<fid_ep> open_beside(const std::optional<ip_address>& local);
+  /// A further endpoint, at the source address in `where`. It shares all else with the first.
+  handle<fid_ep> open_beside(fi_info& where);
 
   /// The address of one of our endpoints, and the provider, for a peer.
   [[nodiscard]] offer describe(fid_ep& which) const;
-  fi_addr_t add_peer(const offer& theirs);
 
-  /// Makes EFA give up what it still holds for the peer, perhaps without completions.
-  void abandon_peer(fi_addr_t peer) noexcept;
+  /// Several links may lead to one address. If the last to release it says so, it is forgotten; EFA
+  /// then gives up what it still holds for the peer, perhaps without completions.
+  fi_addr_t add_peer(const offer& theirs);
+  void release_peer(fi_addr_t peer, bool forget) noexcept;
 
   /// Whether local buffers must be registered.
   [[nodiscard]] bool registers_locally() const noexcept { return has_mode(FI_MR_LOCAL); }
@@ -76,6 +79,12 @@ class endpoint {
   handle<fid_cq> queue_;
   handle<fid_ep> endpoint_;
   std::vector<int> wait_descriptors_;
+
+  struct known_peer {
+    fi_addr_t number;
+    std::size_t links;
+  };
+  std::map<decltype(offer::address), known_peer> peers_;
 };
 
 }  // namespace cofab::fabric::ofi

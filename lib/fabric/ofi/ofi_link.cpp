@@ -1,7 +1,9 @@
 #include "fabric/ofi/ofi_link.hpp"
 
+#include "fabric/connect/descriptor_watch.hpp"
 #include "fabric/copy.hpp"
 #include "fabric/ofi/ofi_transport.hpp"
+#include "fabric/ofi/sockets.hpp"
 #include "fabric/secret.hpp"
 
 #include <fmt/core.h>
@@ -19,6 +21,14 @@ using ofi::post;
 /// From this size a body is sent from where it lies.
 constexpr std::size_t smallest_borrowed_body = 8192;
 constexpr std::size_t largest_transfer = std::size_t{1} << 30;
+
+std::optional<ip_address> socket_in(const offer& named, ofi_transport& owner) noexcept {
+  sockaddr_storage address{};
+  std::memcpy(&address, named.address.data(), std::min(sizeof address, named.address.size()));
+  return owner.port().chosen().uses_sockets()
+             ? std::optional(ip_address(reinterpret_cast<const sockaddr&>(address)))
+             : std::nullopt;
+}
 
 link_limits limits_for(const ofi_transport& owner) {
   const std::size_t frame = owner.frame_limit();
@@ -51,7 +61,10 @@ ofi_link::ofi_link(ofi_transport& owner, const link_terms& terms)
       owner_(owner),
       peer_(terms.peer),
       dialled_(terms.dialled),
-      endpoint_(&owner.endpoint_for(terms.side_channel)),
+      own_endpoint_(std::static_pointer_cast<fid_ep>(std::exchange(terms.ours.endpoint, {}))),
+      endpoint_(own_endpoint_ ? own_endpoint_.get() : &owner.endpoint_for(terms.side_channel)),
+      our_socket_(socket_in(owner.port().describe(*endpoint_), owner)),
+      their_socket_(socket_in(terms.theirs, owner)),
       address_(owner.port().add_peer(terms.theirs)),
       token_(terms.token),
       our_slot_(terms.theirs.slot),
@@ -83,6 +96,11 @@ remote_writer* ofi_link::writer() noexcept { return owner_.uses_rma() ? this : n
 void ofi_link::activate() noexcept {
   if (!dialled_) {
     transmit({}, {});
+  }
+  // A provider that finds no descriptor for its connection only tries again, for ever.
+  if (owner_.port().chosen().uses_sockets()) {
+    watch_descriptors(owner_.events(), opening_watch_,
+                      [this](failure why) { stop(std::move(why.reason), why.code); });
   }
 }
 
@@ -230,7 +248,8 @@ bool ofi_link::hand_to_provider(post& next) noexcept {
     ++with_provider_;
     owner_.count_unsettled(1);
   } else if (status != -FI_EAGAIN) {
-    stop("cannot be sent to: " + ofi::describe_status(status));
+    stop("cannot be sent to: " + ofi::describe_status(status),
+         status == -FI_EMFILE ? errc::limit_exceeded : errc::peer_failed);
   }
   return status == 0;
 }
@@ -302,22 +321,44 @@ void ofi_link::hinder(post& held) noexcept {
   backing_off_ = true;
 }
 
-void ofi_link::stop(std::string reason) noexcept {
+void ofi_link::stop(std::string reason, errc code) noexcept {
   stopped_ = failed_ = true;
-  owner_.host().on_broken(peer_, std::move(reason));
+  owner_.host().on_broken(peer_, std::move(reason), code);
+}
+
+void ofi_link::sever(bool host_is_silent) noexcept {
+  // A client cuts its connection by closing its endpoint. Through a shared one, the connection may
+  // serve other links too.
+  const bool needed = own_endpoint_ ? !dialled_ : host_is_silent;
+  if (needed && our_socket_ && their_socket_ && !std::exchange(severed_, true)) {
+    ofi::shut_down_connections_to(*their_socket_);
+    ofi::shut_down_connections_at(*our_socket_, their_socket_);
+  }
+}
+
+// If an endpoint closes while a caller has yet to introduce itself, the provider later reads freed
+// memory.
+bool ofi_link::can_close_own_endpoint() noexcept {
+  constexpr unsigned most_checks = 256;
+  return !our_socket_ || !ofi::shut_down_connections_at(*our_socket_) ||
+         ++closing_checks_ == most_checks;
 }
 
 bool ofi_link::wind_down(bool complete) noexcept {
   stopped_ = true;
   owner_.poll();
-  if (!has_gone_quiet(complete)) {
+  if (!has_gone_quiet(complete && !severed_) ||
+      (own_endpoint_ && dialled_ && !can_close_own_endpoint())) {
     return false;
   }
   // The peer may be alive, so neither it nor the provider may be left a way into callers' buffers.
   owner_.registrations().revoke(peer_);
-  if (with_provider_ != 0) {
-    owner_.port().abandon_peer(address_);
-  }
+  own_endpoint_.reset();
+  const bool outsider = owner_.host().is_outside_job(peer_);
+  // EFA numbers the messages to an address, so one that may connect again must stay known.
+  const bool forget =
+      owner_.port().chosen().is_efa() ? with_provider_ != 0 || (outsider && !complete) : outsider;
+  owner_.port().release_peer(address_, forget);
   for (post* each : others_) {
     each->borrowed_registration.reset();
   }

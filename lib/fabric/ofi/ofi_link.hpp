@@ -37,6 +37,8 @@ class ofi_link final : public transport_link, remote_writer {
   void activate() noexcept override;
   /// Closing a TCP socket that has unread data discards what is still to be sent.
   [[nodiscard]] bool safe_to_close() const noexcept override { return confirmed_ == sent_ || !up_; }
+  [[nodiscard]] bool is_up() const noexcept override { return up_; }
+  void sever(bool host_is_silent) noexcept override;
   bool wind_down(bool complete) noexcept override;
 
   /// Returns true if it keeps `received`, which it later gives back to the pool.
@@ -49,7 +51,7 @@ class ofi_link final : public transport_link, remote_writer {
   /// Before this, `retry` has nothing to do.
   [[nodiscard]] std::optional<clock::time_point> resume_time() const noexcept { return resume_at_; }
 
-  void stop(std::string reason) noexcept;
+  void stop(std::string reason, errc code = errc::peer_failed) noexcept;
 
  private:
   [[nodiscard]] bool has_capacity(std::size_t frames) const noexcept {
@@ -73,11 +75,17 @@ class ofi_link final : public transport_link, remote_writer {
   bool hold_early(std::uint32_t sequence, ofi::post& received) noexcept;
   void deliver(const ofi::post& received) noexcept;
   bool has_gone_quiet(bool complete) noexcept;
+  [[nodiscard]] bool can_close_own_endpoint() noexcept;
 
   ofi_transport& owner_;
   peer_id peer_;
   bool dialled_;
+  /// Null if the link shares its endpoint with others.
+  std::shared_ptr<fid_ep> own_endpoint_;
   fid_ep* endpoint_;
+  /// Set if the provider uses sockets.
+  std::optional<ip_address> our_socket_;
+  std::optional<ip_address> their_socket_;
   fi_addr_t address_;
   std::uint64_t token_;
   std::uint32_t our_slot_;
@@ -88,6 +96,7 @@ class ofi_link final : public transport_link, remote_writer {
   /// The next frame is taken even if a back-off has begun since `has_room`.
   bool room_promised_ = false;
   bool up_ = false;
+  reactor::subscription opening_watch_;
   /// Nothing more is handed to the provider.
   bool stopped_ = false;
   /// An operation was lost, so no further frame counts as having left.
@@ -110,6 +119,8 @@ class ofi_link final : public transport_link, remote_writer {
 
   std::optional<clock::time_point> quiet_since_;
   unsigned quiet_checks_ = 0;
+  unsigned closing_checks_ = 0;
+  bool severed_ = false;
 };
 
 }  // namespace cofab::fabric

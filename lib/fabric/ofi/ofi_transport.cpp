@@ -9,6 +9,7 @@ using namespace std::chrono_literals;
 using ofi::post;
 
 constexpr std::size_t usual_receive_buffers = 32;
+constexpr std::size_t receive_buffers_for_one_link = 4;
 
 /// The buffers of these are posted again only at the next poll.
 constexpr std::size_t completions_per_poll = 32;
@@ -41,6 +42,7 @@ ofi_transport::~ofi_transport() {
   disarm();
   registrations_.clear();
   further_endpoints_.clear();
+  spare_endpoints_.clear();
   if (!port_.close()) {
     pool_.close_registrations();
     port_.close();
@@ -55,6 +57,38 @@ void ofi_transport::stock(fid_ep& receiver, std::size_t buffers) {
   }
 }
 
+ofi::handle<fid_ep> ofi_transport::open_endpoint(const std::optional<ip_address>& local,
+                                                 std::size_t buffers) {
+  const provider& chosen = port_.chosen();
+  ofi::handle<fid_ep> opened = host_.owner.settings().interface.empty()
+                                   ? port_.open_beside(*chosen.moved_to(local))
+                                   : port_.open_beside(*chosen.info);
+  stock(*opened, buffers);
+  return opened;
+}
+
+// A client's is new, so that its address names one connection. A server uses its own again, since
+// libfabric 1.17 leaks with each that is opened.
+std::shared_ptr<fid_ep> ofi_transport::own_endpoint(const std::optional<ip_address>& local,
+                                                    bool dialled) {
+  if (dialled) {
+    return {open_endpoint(local, receive_buffers_for_one_link).release(), [this](fid_ep* done) {
+              pool_.orphan_receives_of(done);
+              ofi::closer()(done);
+            }};
+  }
+  ofi::handle<fid_ep> taken;
+  const auto spare = std::ranges::find(spare_endpoints_, local, &endpoint_list::value_type::first);
+  if (spare != spare_endpoints_.end()) {
+    taken = std::move(spare->second);
+    spare_endpoints_.erase(spare);
+  } else {
+    taken = open_endpoint(local, receive_buffers_for_one_link);
+  }
+  return {taken.release(),
+          [this, local](fid_ep* done) { spare_endpoints_.emplace_back(local, done); }};
+}
+
 fid_ep& ofi_transport::endpoint_for(const channel& side_channel) {
   const auto local = without_port(side_channel.own_address());
   if (local == first_address_ || !port_.chosen().uses_sockets() ||
@@ -66,9 +100,7 @@ fid_ep& ofi_transport::endpoint_for(const channel& side_channel) {
       return *opened;
     }
   }
-  fid_ep& added = *further_endpoints_.emplace_back(local, port_.open_beside(local)).second;
-  stock(added, receive_buffers());
-  return added;
+  return *further_endpoints_.emplace_back(local, open_endpoint(local, receive_buffers())).second;
 }
 
 std::size_t ofi_transport::receive_buffers() const noexcept {
@@ -99,9 +131,13 @@ std::uint32_t ofi_transport::most_unconfirmed() const noexcept {
                                     receipt_allowance);
 }
 
-offer ofi_transport::make_offer(peer_id peer, bool, const channel& side_channel,
-                                std::vector<unique_fd>&) {
-  offer ours = port_.describe(endpoint_for(side_channel));
+offer ofi_transport::make_offer(peer_id peer, bool dialled, const channel& side_channel,
+                                link_makings& made) {
+  std::shared_ptr<fid_ep> own;
+  if (host_.is_outside_job(peer) && port_.chosen().has_light_endpoints()) {
+    made.endpoint = own = own_endpoint(without_port(side_channel.own_address()), dialled);
+  }
+  offer ours = port_.describe(own ? *own : endpoint_for(side_channel));
   ours.slot = peer;
   return ours;
 }
@@ -234,8 +270,10 @@ void ofi_transport::on_received(post& done, std::size_t length) noexcept try {
 void ofi_transport::post_receives() noexcept {
   while (!unposted_receives_.empty()) {
     post& next = *unposted_receives_.back();
-    if (fi_recv(next.receiver, next.buffer, pool_.buffer_size(), next.descriptor, FI_ADDR_UNSPEC,
-                &next) != 0) {
+    if (next.receiver == nullptr) [[unlikely]] {
+      pool_.give_back(next);
+    } else if (fi_recv(next.receiver, next.buffer, pool_.buffer_size(), next.descriptor,
+                       FI_ADDR_UNSPEC, &next) != 0) {
       return;
     }
     unposted_receives_.pop_back();

@@ -8,7 +8,9 @@ namespace cofab::fabric {
 /// Links over libfabric: an endpoint, its receive buffers and its completion queue.
 ///
 /// Over sockets, a link uses the address that its side channel has shown to work. So a host that
-/// meets its peers on several networks has an endpoint on each.
+/// meets its peers on several networks has an endpoint on each. A link to a service or a client has
+/// one to itself, where those are light. Its connection can then be cut, and a client that stops in
+/// mid-frame holds no buffer that others need.
 class ofi_transport final : public transport {
  public:
   ofi_transport(const transport_host& host, reactor& events,
@@ -18,7 +20,7 @@ class ofi_transport final : public transport {
   ofi_transport& operator=(const ofi_transport&) = delete;
 
   offer make_offer(peer_id peer, bool dialled, const channel& side_channel,
-                   std::vector<unique_fd>& descriptors) override;
+                   link_makings& made) override;
   std::unique_ptr<transport_link> open(const link_terms& terms) override;
 
   /// As in `network`.
@@ -32,6 +34,7 @@ class ofi_transport final : public transport {
   void disarm() noexcept;
 
   // For the links.
+  reactor& events() noexcept { return reactor_; }
   [[nodiscard]] const transport_host& host() const noexcept { return host_; }
   ofi::endpoint& port() noexcept { return port_; }
   fid_ep& endpoint_for(const channel& side_channel);
@@ -51,6 +54,8 @@ class ofi_transport final : public transport {
   void count_unsettled(int change) noexcept { unsettled_ += change; }
 
  private:
+  using endpoint_list = std::vector<std::pair<std::optional<ip_address>, ofi::handle<fid_ep>>>;
+
   void complete(void* context, std::size_t length, int status) noexcept;
   void on_received(ofi::post& done, std::size_t length) noexcept;
   bool read_error() noexcept;
@@ -59,13 +64,17 @@ class ofi_transport final : public transport {
   [[nodiscard]] std::chrono::nanoseconds time_to_next_resend() const noexcept;
   void post_receives() noexcept;
   void stock(fid_ep& receiver, std::size_t buffers);
+  ofi::handle<fid_ep> open_endpoint(const std::optional<ip_address>& local, std::size_t buffers);
+  std::shared_ptr<fid_ep> own_endpoint(const std::optional<ip_address>& local, bool dialled);
 
   const transport_host& host_;
   reactor& reactor_;
   ofi::endpoint port_;
   ofi::post_pool pool_;
   ofi::registrations registrations_;
-  std::vector<std::pair<std::optional<ip_address>, ofi::handle<fid_ep>>> further_endpoints_;
+  endpoint_list further_endpoints_;
+  /// Left by clients that have gone.
+  endpoint_list spare_endpoints_;
   /// That of the first endpoint, or empty for loopback.
   std::optional<ip_address> first_address_;
   std::vector<ofi_link*> links_;

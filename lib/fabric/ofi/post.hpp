@@ -45,7 +45,7 @@ struct post {
   /// Null once the link is gone, after which the completion is only recycled.
   ofi_link* owner;
 
-  /// Where a receive is posted.
+  /// Where a receive is posted. Null once that endpoint has closed.
   fid_ep* receiver;
 
   /// A registered buffer with room for a header and a frame.
@@ -89,6 +89,14 @@ class post_pool {
   void give_back(post& done) {
     done.borrowed_registration.reset();
     free_.push_back(&done);
+  }
+
+  void orphan_receives_of(const fid_ep* closed) noexcept {
+    for (const auto& each : slabs_) {
+      for (post& member : each->posts) {
+        member.receiver = member.receiver == closed ? nullptr : member.receiver;
+      }
+    }
   }
 
   /// For a provider that will not close its endpoint before this.

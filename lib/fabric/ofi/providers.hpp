@@ -47,6 +47,11 @@ struct provider {
   /// Whether it runs over the kernel's sockets, and so can be at any address of this host.
   [[nodiscard]] bool uses_sockets() const noexcept;
 
+  /// Whether an endpoint costs so little that each link can have its own.
+  [[nodiscard]] bool has_light_endpoints() const noexcept {
+    return traits->name == "tcp" || traits->name == "net";
+  }
+
   /// The same at `local`, or else on loopback. Only if it `uses_sockets`.
   [[nodiscard]] ofi::info_ptr moved_to(const std::optional<ip_address>& local) const;
 };

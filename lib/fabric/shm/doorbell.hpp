@@ -22,6 +22,8 @@ class doorbell {
     return size_for(slot + 1) <= memory_.size();
   }
 
+  [[nodiscard]] std::size_t slots() const noexcept { return 64 * words().size(); }
+
   /// Returns true if the owner is asleep and it falls to the caller to wake it.
   bool ring(std::size_t slot) noexcept {
     words()[slot / 64].fetch_or(std::uint64_t{1} << (slot % 64));

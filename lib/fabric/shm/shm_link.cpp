@@ -6,8 +6,8 @@ namespace cofab::fabric {
 namespace {
 
 /// Up to half a ring, two copies that overlap beat one by the kernel.
-link_limits limits_for(const shm_transport& owner) {
-  return {.frame = shm::frame_limit, .batch = 1024, .eager = owner.ring_capacity() / 2};
+link_limits limits_for(std::size_t ring_capacity) {
+  return {.frame = shm::frame_limit, .batch = 1024, .eager = ring_capacity / 2};
 }
 
 // Each side passes its doorbell first. The side that answers also passes the segment.
@@ -28,12 +28,12 @@ std::size_t checked_capacity(const mapping& segment, std::size_t ring_capacity) 
 }  // namespace
 
 shm_link::shm_link(shm_transport& owner, const link_terms& terms)
-    : transport_link(limits_for(owner)),
+    : transport_link(limits_for(owner.ring_capacity(terms.peer))),
       owner_(owner),
       peer_(terms.peer),
       side_(terms.dialled ? 1 : 0),
-      segment_(descriptor_at(terms.dialled ? terms.their_descriptors : terms.our_descriptors, 1)),
-      ring_capacity_(checked_capacity(segment_, owner.ring_capacity())),
+      segment_(descriptor_at(terms.dialled ? terms.their_descriptors : terms.ours.descriptors, 1)),
+      ring_capacity_(checked_capacity(segment_, owner.ring_capacity(peer_))),
       our_express_(header().express[side_]),
       their_express_(header().express[1 - side_]),
       peer_watching_(header().sides[1 - side_].watching),

@@ -8,6 +8,9 @@ namespace {
 constexpr std::size_t smallest_ring = 64 << 10;
 constexpr std::size_t largest_ring = 512 << 10;
 
+/// The two ends of a service's connection may be in jobs of different sizes.
+constexpr std::size_t service_ring = 256 << 10;
+
 /// What the rings of a rank that talks to every other may add up to.
 constexpr std::size_t ring_budget = std::size_t{16} << 20;
 
@@ -25,14 +28,19 @@ shm_transport::shm_transport(const transport_host& host, std::size_t job_size)
       doorbell_(doorbell_memory_),
       links_(job_size) {}
 
-offer shm_transport::make_offer(peer_id peer, bool dialled, const channel&,
-                                std::vector<unique_fd>& descriptors) {
-  descriptors.emplace_back(checked(fcntl(doorbell_memory_.get(), F_DUPFD_CLOEXEC, 0), "dup"));
+std::size_t shm_transport::ring_capacity(peer_id peer) const noexcept {
+  return host_.is_outside_job(peer) ? service_ring : ring_capacity_;
+}
+
+offer shm_transport::make_offer(peer_id peer, bool dialled, const channel&, link_makings& made) {
+  made.descriptors.emplace_back(checked(fcntl(doorbell_memory_.get(), F_DUPFD_CLOEXEC, 0), "dup"));
   if (!dialled) {
-    descriptors.push_back(make_shared_memory("cofab-link", shm::segment_size(ring_capacity_)));
+    made.descriptors.push_back(
+        make_shared_memory("cofab-link", shm::segment_size(ring_capacity(peer))));
   }
   offer ours;
-  ours.slot = peer;
+  // Peers have mapped the doorbell, so it cannot grow: those beyond its end share a slot.
+  ours.slot = static_cast<std::uint32_t>(peer % doorbell_.slots());
   return ours;
 }
 
@@ -41,12 +49,15 @@ std::unique_ptr<transport_link> shm_transport::open(const link_terms& terms) {
 }
 
 void shm_transport::add(peer_id peer, shm_link& added) {
+  links_.resize(std::max<std::size_t>(links_.size(), peer + 1));
   links_[peer] = &added;
   watch(added);
 }
 
 void shm_transport::remove(peer_id peer, shm_link& removed) noexcept {
-  links_[peer] = nullptr;
+  if (peer < links_.size()) {
+    links_[peer] = nullptr;
+  }
   std::erase(watched_, &removed);
   if (partner_ == &removed) {
     partner_ = nullptr;
@@ -62,8 +73,10 @@ void shm_transport::watch(shm_link& active) {
 
 void shm_transport::answer_doorbell() noexcept {
   doorbell_.answer([this](std::size_t slot) {
-    if (slot < links_.size() && links_[slot] != nullptr) {
-      watch(*links_[slot]);
+    for (std::size_t peer = slot; peer < links_.size(); peer += doorbell_.slots()) {
+      if (links_[peer] != nullptr) {
+        watch(*links_[peer]);
+      }
     }
   });
 }

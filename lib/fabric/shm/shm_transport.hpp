@@ -11,7 +11,7 @@ class shm_transport final : public transport {
   shm_transport(const transport_host& host, std::size_t job_size);
 
   offer make_offer(peer_id peer, bool dialled, const channel& side_channel,
-                   std::vector<unique_fd>& descriptors) override;
+                   link_makings& made) override;
   std::unique_ptr<transport_link> open(const link_terms& terms) override;
 
   bool poll(bool waiting) noexcept {
@@ -41,7 +41,7 @@ class shm_transport final : public transport {
 
   // For the links.
   [[nodiscard]] const transport_host& host() const noexcept { return host_; }
-  [[nodiscard]] std::size_t ring_capacity() const noexcept { return ring_capacity_; }
+  [[nodiscard]] std::size_t ring_capacity(peer_id peer) const noexcept;
   void add(peer_id peer, shm_link& added);
   void remove(peer_id peer, shm_link& removed) noexcept;
 
