@@ -78,8 +78,8 @@ struct station {
 
 struct pair_of_stations {
   explicit pair_of_stations(const rnr_options& rnr = {}) : from(rnr) {
-    from.port.add_peer(to.port.describe());
-    to.port.add_peer(from.port.describe());
+    from.port.add_peer(to.port.describe(*to.port.get()));
+    to.port.add_peer(from.port.describe(*from.port.get()));
   }
 
   void poll() {
@@ -158,7 +158,7 @@ void check_addressing() {
   both.from.write(region);
   both.poll();
   CHECK(both.to.words[0] == 42);
-  both.to.port.abandon_peer(0);
+  both.to.port.release_peer(0, true);
   both.from.write(region);
   CHECK(both.refusal() == 14);
 }
