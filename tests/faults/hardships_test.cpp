@@ -215,6 +215,15 @@ RANK_TEST("running out of descriptors is an error that says so, and loses none" 
   with_runtime(share_a_window);
   const std::ptrdiff_t before = open_descriptors();
   SUBCASE("at start-up") { start_short(); }
+  SUBCASE("when calling") {
+    run_short([](comm world) { return call(world, 1); }, false);
+  }
+  SUBCASE("when called") {
+    run_short([](comm world) { return call(world, 0); }, false);
+  }
+  SUBCASE("when both call") {
+    run_short([](comm world) { return check_exchange(world, 1 - world.rank()); }, false);
+  }
   SUBCASE("when making a window") { run_short(share_a_window, true); }
   // After such a failure, libfabric's tcp provider keeps a few of its own.
   if (expected_transport() == "shared memory") {
