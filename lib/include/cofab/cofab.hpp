@@ -12,6 +12,7 @@
 #include <cofab/result.hpp>
 #include <cofab/runtime.hpp>
 #include <cofab/scope.hpp>
+#include <cofab/service.hpp>
 #include <cofab/simulate.hpp>
 #include <cofab/sleep.hpp>
 #include <cofab/task.hpp>
