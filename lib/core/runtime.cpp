@@ -63,15 +63,22 @@ std::shared_ptr<void> registered_buffer::enter(const detail::comm_handle& group,
 
 runtime::runtime(const options& settings) : parts_(join(settings, fabric::find_directory)) {}
 
+runtime::runtime(const process_group& members) { join_group(members, nullptr); }
+
 runtime::runtime(const process_group& members, const options& settings) {
+  join_group(members, &settings);
+}
+
+void runtime::join_group(const process_group& members, const options* settings) {
   const auto size = static_cast<fabric::peer_id>(members.size_);
   // Made first, so that the others hear of a failure in any later step.
   auto start =
       std::make_shared<fabric::gathering>(static_cast<fabric::peer_id>(members.rank_), size,
                                           std::bind_front(gather_texts, members.exchange_, size));
-  parts_ = join(settings, [&](fabric::reactor& events, const fabric::network_settings&) {
+  const auto make = [&](fabric::reactor& events, const fabric::network_settings&) {
     return fabric::join_gathering(events, std::move(start), "");
-  });
+  };
+  parts_ = join(settings != nullptr ? *settings : options{}, make);
 }
 
 runtime::~runtime() {

@@ -52,6 +52,8 @@ int default_trace_limit() {
   return environment::integer("COFAB_TRACE_LIMIT", 1, largest_trace_limit).value_or(256);
 }
 
+bool default_standalone() { return environment::flag("COFAB_STANDALONE").value_or(false); }
+
 options validated(options given) {
   if (given.workers < 1 || given.workers > most_workers) {
     throw error(errc::invalid_argument,
@@ -76,7 +78,8 @@ options validated(options given) {
 }
 
 fabric::network_settings network_settings_of(const options& valid) {
-  return {valid.provider, valid.interface, valid.shared_memory, valid.peer_timeout, valid.rnr};
+  return {valid.provider,     valid.interface, valid.shared_memory,
+          valid.peer_timeout, valid.rnr,       valid.standalone};
 }
 
 }  // namespace cofab::detail

@@ -18,6 +18,7 @@ struct network_settings {
   bool shared_memory = true;
   std::chrono::nanoseconds peer_timeout{};
   rnr_options rnr{};
+  bool standalone = false;
 };
 
 /// The policy of a transport on which a sender only ever waits for room.

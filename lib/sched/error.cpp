@@ -56,6 +56,15 @@ namespace detail {
 
 void throw_error(errc code, const char* context) { throw error(code, context); }
 
+std::string context_of(const std::exception& cause) {
+  std::string text = cause.what();
+  if (const auto* ours = dynamic_cast<const error*>(&cause)) {
+    const std::string suffix = ": " + ours->code().message();
+    text.resize(text.size() - (text.ends_with(suffix) ? suffix.size() : 0));
+  }
+  return text;
+}
+
 void throw_cancelled() { throw error(errc::cancelled, "wait in a cancelled task"); }
 
 void throw_spent_task() {
@@ -69,8 +78,7 @@ void rethrow_as_timeout() {
     if (cause.code() != errc::cancelled) {
       throw;
     }
-    const std::string_view text = cause.what();
-    throw error(errc::timed_out, std::string(text.substr(0, text.rfind(": "))), cause.peer());
+    throw error(errc::timed_out, context_of(cause), cause.peer());
   }
 }
 

@@ -47,6 +47,9 @@ void refuse_other_launchers() {
 // Launchers nest, and each inherits the variables of those outside it. So the likeliest to be
 // innermost comes first.
 std::unique_ptr<directory> find_directory(reactor& events, const network_settings& settings) {
+  if (settings.standalone) {
+    return nullptr;
+  }
   if (auto found = find_cofab_run(events)) {
     return found;
   }

@@ -18,6 +18,7 @@ bool default_inspect();
 std::optional<std::chrono::nanoseconds> default_hang_timeout();
 std::string default_trace();
 int default_trace_limit();
+bool default_standalone();
 
 }  // namespace detail
 
@@ -55,6 +56,10 @@ struct options {
 
   /// COFAB_TRACE_LIMIT. The size in MiB at which a rank's timeline ends.
   int trace_limit = detail::default_trace_limit();
+
+  /// COFAB_STANDALONE. If true, the process is a job of one, whatever launcher it runs under. A
+  /// runtime that is made of a `process_group` ignores this.
+  bool standalone = detail::default_standalone();
 };
 
 }  // namespace cofab

@@ -51,7 +51,11 @@ class runtime {
   /// Makes a job of `members`, whatever launched them. Each of them calls this, and if it throws on
   /// one, it throws on all. The group is not used afterwards. A process may be in several such
   /// jobs.
-  explicit runtime(const process_group& members, const options& settings = {});
+  explicit runtime(const process_group& members);
+
+  /// The same, but an error in building `settings`, from a bad variable say, comes before this call
+  /// and so reaches no other member.
+  explicit runtime(const process_group& members, const options& settings);
 
   ~runtime();
   runtime(const runtime&) = delete;
@@ -74,6 +78,9 @@ class runtime {
 
  private:
   friend int detail::run_application(const options*, const detail::application&) noexcept;
+
+  /// Without `settings`, it takes them from the environment.
+  void join_group(const process_group& members, const options* settings);
 
   std::shared_ptr<detail::runtime_parts> parts_;
 };

@@ -50,6 +50,9 @@ namespace detail {
 /// Out of line, so that the callers' hot paths stay small.
 [[noreturn]] void throw_error(errc code, const char* context);
 
+/// The text of `cause` without the name of its code, for use inside the text of another error.
+std::string context_of(const std::exception& cause);
+
 }  // namespace detail
 }  // namespace cofab
 
