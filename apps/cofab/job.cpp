@@ -238,8 +238,9 @@ class job {
     if (!judging_) {
       return;
     }
-    if (!culprit_ && (culprit_ = blame_.culprit(now))) {
-      report_ += describe(*culprit_);
+    if (!culprit_) {
+      culprit_ = blame_.culprit(now);
+      report_ += culprit_ ? describe(*culprit_) : "";
     }
     const bool has_failed = culprit_ && !options_.keep_going;
     const bool undecided = !culprit_ && blame_.any_failure();
