@@ -12,7 +12,7 @@ namespace cofab::fabric {
 
 /// What follows the handshake on a channel.
 struct note {
-  enum class kind : std::uint32_t { wake_up = 1, goodbye, memory, gave_up };
+  enum class kind : std::uint32_t { wake_up = 1, goodbye, memory, gave_up, no_link };
 
   kind what;
   /// With `goodbye`: the sender's final frame count, if some frames may still be on their way.

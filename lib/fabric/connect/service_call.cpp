@@ -2,15 +2,12 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <cerrno>
 
 namespace cofab::fabric {
-namespace {
 
-/// A crowded server cuts off callers that have not spoken yet.
-constexpr int most_interruptions = 8;
-
-}  // namespace
+using namespace std::chrono_literals;
 
 service_call::service_call(const link_abilities& links, reactor& events, order wanted,
                            std::function<void(handshake&)> on_established,
@@ -60,12 +57,21 @@ void service_call::hear() {
                                            std::generic_category().message(errno))});
     }
   } else if (outcome == interrupted) {
-    attempt_.reset();
-    if (++interruptions_ > most_interruptions) {
-      fail({errc::handshake_refused, "closes the connection without an answer"});
-    } else {
-      timer_ = events_.after(std::chrono::milliseconds(1 << interruptions_), [this] { dial(); });
-    }
+    call_again();
+  }
+}
+
+// A crowded server hangs up on some callers.
+void service_call::call_again() {
+  attempt_.reset();
+  const auto now = std::chrono::steady_clock::now();
+  first_interruption_ = first_interruption_.value_or(now);
+  const std::chrono::nanoseconds tried_for = now - *first_interruption_;
+  if (tried_for > order_.patience) {
+    fail({errc::handshake_refused, "has hung up on every call for peer_timeout"});
+  } else {
+    timer_ = events_.after(std::clamp<std::chrono::nanoseconds>(tried_for / 2, 1ms, 200ms),
+                           [this] { dial(); });
   }
 }
 

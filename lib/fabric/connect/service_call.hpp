@@ -45,6 +45,7 @@ class service_call {
   void on_dialled(tcp_dial::outcome dialled);
   void say_hello(unique_fd socket);
   void hear();
+  void call_again();
   void fail(failure why);
 
   service_identity self_;
@@ -54,7 +55,7 @@ class service_call {
   std::function<void(failure)> on_failed_;
   std::unique_ptr<tcp_dial> dial_;
   std::unique_ptr<handshake> attempt_;
-  int interruptions_ = 0;
+  std::optional<std::chrono::steady_clock::time_point> first_interruption_;
   reactor::subscription timer_;
 };
 

@@ -36,14 +36,17 @@ class service_door {
   struct applicant {
     std::unique_ptr<handshake> attempt;
     admission place;
+    std::chrono::steady_clock::time_point since;
   };
 
   void on_greeted(std::unique_ptr<handshake> attempt);
+  bool make_room();
   void hear(std::list<applicant>::iterator client);
 
   service_identity self_;
   std::function<admission()> admit_;
   std::function<void(handshake&)> on_established_;
+  std::chrono::nanoseconds patience_;
   std::list<applicant> applicants_;
   entrance entrance_;
   ip_address address_;

@@ -2,7 +2,18 @@
 
 namespace cofab::fabric {
 
+namespace {
+
 using namespace std::chrono_literals;
+
+failure lack_of_link() {
+  return {
+      errc::peer_failed,
+      "shook hands, but libfabric did not connect within peer_timeout; a firewall or NAT may be "
+      "in the way"};
+}
+
+}  // namespace
 
 session::session(reactor& events, link_events& listener, handshake& done, wording words)
     : events_(events),
@@ -28,6 +39,8 @@ void session::read_notes() {
       listener_.on_shared(peer_, next->label, descriptors.front());
     } else if (next->what == note::kind::gave_up) {
       given_up_ = true;
+    } else if (next->what == note::kind::no_link) {
+      never_linked_ = true;
     }
   }
   if (channel_->closed()) {
@@ -49,12 +62,18 @@ void session::abort(failure why) noexcept {
   }
 }
 
-void session::abort_unless_up() noexcept {
-  if (link_ && !link_->is_up()) {
-    abort({errc::peer_failed,
-           "answered, but did not connect through libfabric within peer_timeout; a firewall or NAT "
-           "may be in the way"});
+void session::expect_link_within(std::chrono::nanoseconds patience, int ticks_left) {
+  if (!link_ || link_->is_up()) {
+    return;
   }
+  if (ticks_left == 0) {
+    channel_->send(bytes_of(note{note::kind::no_link}));
+    abort(lack_of_link());
+    return;
+  }
+  opening_timer_ = events_.after(patience / ticks_of_patience, [this, patience, ticks_left] {
+    expect_link_within(patience, ticks_left - 1);
+  });
 }
 
 // A peer that is hanging up may still answer what arrives, so more can follow its goodbye.
@@ -77,6 +96,8 @@ void session::try_to_close() {
     go_down({errc::peer_closed, words_.in_good_order});
   } else if (given_up_) {
     go_down({errc::peer_failed, "gave up on this rank, which was not ready to receive"});
+  } else if (never_linked_) {
+    go_down(lack_of_link());
   } else if (bad_news_ && !channel_->closed()) {
     if (bad_news_->code == errc::receiver_not_ready) {
       channel_->send(bytes_of(note{note::kind::gave_up}));

@@ -6,6 +6,8 @@ namespace cofab::fabric {
 
 /// What a handshake leaves behind: a link and its channel, until the peer or this side ends them.
 class session {
+  static constexpr int ticks_of_patience = 64;
+
  public:
   /// How the ends of a peer are put in errors.
   struct wording {
@@ -23,7 +25,9 @@ class session {
   /// Ends the link, once the transport has let go. A goodbye from the peer overrides `why`.
   void abort(failure why) noexcept;
 
-  void abort_unless_up() noexcept;
+  /// Aborts, and tells the peer, unless the link comes up within `patience`. Time in which this
+  /// process does not poll hardly counts.
+  void expect_link_within(std::chrono::nanoseconds patience, int ticks_left = ticks_of_patience);
 
   void say_goodbye() noexcept;
 
@@ -53,9 +57,12 @@ class session {
   std::optional<failure> bad_news_;
   /// The peer will not resend what we were not ready for, and has closed the link.
   bool given_up_ = false;
+  /// The peer has waited in vain for the link to come up.
+  bool never_linked_ = false;
   bool said_goodbye_ = false;
   bool hanging_up_ = false;
   reactor::subscription timer_;
+  reactor::subscription opening_timer_;
 };
 
 }  // namespace cofab::fabric

@@ -9,8 +9,10 @@ switchboard::switchboard(reactor& events, link_events& listener, link_abilities 
     : links_(std::move(links)), events_(events), listener_(listener), patience_(patience) {}
 
 const service_door& switchboard::open(service_door::order wanted) {
-  return doors_.emplace_back(links_, events_, std::move(wanted), patience_,
-                             std::bind_front(&switchboard::begin_session, this));
+  // Our provider connects to the client's, and nothing tells it if a firewall is in the way.
+  return doors_.emplace_back(
+      links_, events_, std::move(wanted), patience_,
+      [this](handshake& done) { begin_session(done).expect_link_within(patience_); });
 }
 
 void switchboard::close(const service_door& door) noexcept {
@@ -19,27 +21,21 @@ void switchboard::close(const service_door& door) noexcept {
 
 void switchboard::call(std::vector<ip_address> addresses, std::string shared_secret,
                        local_terms terms) {
-  line& ours = lines_[terms.peer];
-  const auto on_established = [this, &ours](handshake& done) {
-    begin_session(done);
-    // The server's provider connects to ours, and nothing tells us if a firewall is in its way.
-    ours.timer = events_.after(std::min<std::chrono::nanoseconds>(patience_, std::chrono::days(1)),
-                               [&ours] { ours.open->abort_unless_up(); });
-  };
-  ours.calling.emplace(
+  lines_[terms.peer].calling.emplace(
       links_, events_,
       service_call::order{std::move(addresses), std::move(shared_secret), terms, patience_},
-      on_established,
+      [this](handshake& done) { begin_session(done); },
       [this, peer = terms.peer](failure why) { listener_.on_down(peer, std::move(why)); });
 }
 
-void switchboard::begin_session(handshake& done) {
+session& switchboard::begin_session(handshake& done) {
   line& ours = lines_[done.own_terms().peer];
   ours.context = done.their_context();
   ours.open.emplace(
       events_, listener_, done,
       session::wording{"has closed the connection", "ended without closing the connection"});
   ours.open->start();
+  return *ours.open;
 }
 
 bool switchboard::hang_up(peer_id peer) noexcept {

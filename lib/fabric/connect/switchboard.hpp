@@ -41,10 +41,9 @@ class switchboard {
     std::optional<service_call> calling;
     std::optional<session> open;
     std::uint32_t context = 0;
-    reactor::subscription timer;
   };
 
-  void begin_session(handshake& done);
+  session& begin_session(handshake& done);
 
   link_abilities links_;
   reactor& events_;

@@ -60,7 +60,8 @@ task<listener> listen(comm any, std::string address, std::string secret);
 ///
 /// Fails with `peer_failed` if nothing listens there or its host is silent for `peer_timeout`, and
 /// with `handshake_refused` for another secret or version, or a server that has no room. A server
-/// that is busy is waited for. Cancelling ends the attempt at once.
+/// that is busy is waited for. An empty secret or a bad address gives `invalid_argument`.
+/// Cancelling ends the attempt at once.
 task<comm> connect(comm any, std::string address, std::string secret,
                    std::source_location where = std::source_location::current());
 
