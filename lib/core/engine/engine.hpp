@@ -67,10 +67,12 @@ class engine final : public driver, fabric::link_events {
                                                worker& here) noexcept {
     const visit inside(*this, here, [](gate& door) { return door.try_enter_soon(); });
     const bool direct = inside && tracer_ == nullptr;
+    const std::uint32_t since = direct ? here.owner().clock().stamp() : 0;
     batch_start started;
     for (Op& op : ops) {
       if (op.ready_to_start(notified, here) &&
-          !(direct ? begin(op, here) : start_among_workers(op, here, true))) [[likely]] {
+          !(direct ? begin_in_batch(op, here, since) : start_among_workers(op, here, true)))
+          [[likely]] {
         ++started.running;
       } else if (op.failed() && started.first_failure == nullptr) {
         started.first_failure = &op;
@@ -275,6 +277,10 @@ class engine final : public driver, fabric::link_events {
     op.since = here.owner().clock().stamp();
   }
 
+  // `since` is the batch's stamp. A send that goes straight into a frame needs none.
+  bool begin_in_batch(recv_state& op, worker& here, std::uint32_t since) noexcept;
+  bool begin_in_batch(send_state& op, worker& here, std::uint32_t since) noexcept;
+
   // tracing.cpp
   bool begin_in_trace(message_op& op) noexcept;
   [[nodiscard]] trace_event event_for(const message_op& op, trace_event::shape what) const noexcept;
@@ -354,6 +360,9 @@ class engine final : public driver, fabric::link_events {
   void on_frame(peer_id id, bytes frame) noexcept override;
   void prefetch_receives(const peer& from, bytes frame) const noexcept;
   bool on_record(peer& from, record_header header, bytes payload);
+  template <bool Traced>
+  bool on_records(peer& from, bytes frame);
+  template <bool Traced>
   bool on_eager(peer& from, const match_key& key, bytes payload);
   bool on_run(peer& from, const match_key& key, std::uint32_t unit, bytes payload);
   bool on_eager_begin(peer& from, const match_key& key, bytes payload);

@@ -25,9 +25,10 @@ match_key key_of(const peer& from, record_header header) noexcept {
 
 }  // namespace
 
-[[gnu::always_inline]] inline bool engine::begin(recv_state& op, worker& here) noexcept {
+[[gnu::always_inline]] inline bool engine::begin_in_batch(recv_state& op, worker& here,
+                                                          std::uint32_t since) noexcept {
   here_ = &here;
-  stamp(op, here);
+  op.since = since;
   if (op.lookup != message_op::manner::receiving) [[unlikely]] {
     return begin_looking(op);
   }
@@ -42,6 +43,10 @@ match_key key_of(const peer& from, record_header header) noexcept {
   }
   posted_.add(op);
   return false;
+}
+
+[[gnu::always_inline]] inline bool engine::begin(recv_state& op, worker& here) noexcept {
+  return begin_in_batch(op, here, here.owner().clock().stamp());
 }
 
 bool engine::begin_receive(recv_state& op) noexcept { return begin(op, *here_); }
@@ -182,7 +187,6 @@ void engine::describe_message(recv_state& op, const match_key& key, std::size_t 
 
 inline bool engine::charge(peer& from, std::size_t size) noexcept {
   from.credit_spent += credit_cost(size);
-  ++from.records_received;
   // Its credit, its buffer budget, and the message, run and notifications that may overshoot that.
   return from.credit_spent <= 3 * from.window;
 }
@@ -209,6 +213,7 @@ void engine::store(stored_message_ptr message) {
   unexpected_.add(std::move(message));
 }
 
+template <bool Traced>
 [[gnu::always_inline]] inline bool engine::on_eager(peer& from, const match_key& key,
                                                     bytes payload) {
   if (!charge(from, payload.size())) [[unlikely]] {
@@ -216,7 +221,7 @@ void engine::store(stored_message_ptr message) {
   }
   if (recv_state* const op = posted_.take(key)) [[likely]] {
     deliver(*op, key, payload);
-    complete_delivery(*op, from);
+    Traced ? complete_delivery(*op, from) : report_completion(*op);
     free_credit(from, payload.size());
   } else {
     stored_message_ptr message = stored_message::make(key, payload.size());
@@ -231,6 +236,7 @@ bool engine::on_run(peer& from, const match_key& key, std::uint32_t unit, bytes 
   if (payload.size() % unit != 0 || !charge(from, payload.size())) {
     return false;
   }
+  ++from.records_received;
   totals_.messages_received += std::max<std::size_t>(payload.size() / unit, 1) - 1;
   for (std::size_t taken = 0; taken != payload.size();) {
     recv_state* const op = posted_.take(key);
@@ -259,6 +265,7 @@ bool engine::on_eager_begin(peer& from, const match_key& key, bytes payload) {
   if (size > from.window || !charge(from, size)) {
     return false;
   }
+  ++from.records_received;
   assembly& parts = from.partial.emplace(assembly{key, size, size, posted_.take(key), nullptr, {}});
   if (parts.op != nullptr) {
     parts.op->state = phase::committed;
@@ -317,6 +324,21 @@ bool engine::on_record(peer& from, record_header header, bytes payload) {
   }
 }
 
+/// Only a trace needs the number of each record, so otherwise the count is stored once.
+template <bool Traced>
+inline bool engine::on_records(peer& from, bytes frame) {
+  std::uint64_t uncounted = 0;
+  const bool valid = for_each_record(frame, [&](record_header header, bytes payload) {
+    if (header.kind() != record_kind::eager) {
+      return on_record(from, header, payload);
+    }
+    ++(Traced ? from.records_received : uncounted);
+    return on_eager<Traced>(from, key_of(from, header), payload);
+  });
+  from.records_received += uncounted;
+  return valid;
+}
+
 void engine::on_frame(peer_id id, bytes frame) noexcept {
   peer& from = *peers_[id];
   ++totals_.frames_received;
@@ -326,10 +348,8 @@ void engine::on_frame(peer_id id, bytes frame) noexcept {
   if (posted_.table().size() > receives_in_cache) [[unlikely]] {
     prefetch_receives(from, frame);
   }
-  const bool valid = for_each_record(frame, [&](record_header header, bytes payload) {
-    return header.kind() == record_kind::eager ? on_eager(from, key_of(from, header), payload)
-                                               : on_record(from, header, payload);
-  });
+  const bool valid =
+      tracer_ == nullptr ? on_records<false>(from, frame) : on_records<true>(from, frame);
   if (!valid) [[unlikely]] {
     drop(from);
   }

@@ -54,6 +54,11 @@ bool may_use_reserve(const peer& to, const send_state& op) noexcept {
   return begin_in_line(op);
 }
 
+[[gnu::always_inline]] inline bool engine::begin_in_batch(send_state& op, worker& here,
+                                                          std::uint32_t) noexcept {
+  return begin(op, here);
+}
+
 bool engine::begin_send(send_state& op) noexcept { return begin(op, *here_); }
 
 bool send_state::start(waiter& notified, worker& here) noexcept {
@@ -240,13 +245,19 @@ bool engine::emit_in_parts(peer& to, const send_state& op) noexcept {
 
 bool engine::finish_departed(peer& to) noexcept {
   const fabric::link& link = *to.out.link();
-  bool any = false;
-  while (!to.departing.empty() &&
-         link.have_left(static_cast<std::uint32_t>(to.departing.front().order))) {
-    complete(to.departing.pop_front());
-    any = true;
+  const auto finish_each = [&](auto finish) {
+    bool any = false;
+    while (!to.departing.empty() &&
+           link.have_left(static_cast<std::uint32_t>(to.departing.front().order))) {
+      finish(to.departing.pop_front());
+      any = true;
+    }
+    return any;
+  };
+  if (tracer_ != nullptr) [[unlikely]] {
+    return finish_each([this](message_op& op) { complete(op); });
   }
-  return any;
+  return finish_each([this](message_op& op) { report_completion(op); });
 }
 
 }  // namespace cofab::detail
