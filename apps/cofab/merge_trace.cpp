@@ -9,6 +9,7 @@
 #include <filesystem>
 #include <fstream>
 #include <map>
+#include <optional>
 
 namespace cofab::command {
 namespace {
@@ -32,7 +33,8 @@ std::string_view without_comma(std::string_view line) {
   return line;
 }
 
-rank_file read_heading(const fs::path& path) {
+/// Nothing if it has none, as when its rank was killed at once or the disk was full.
+std::optional<rank_file> read_heading(const fs::path& path) {
   std::ifstream in(path);
   if (!in) {
     throw std::system_error(errno, std::generic_category(), "cannot read " + path.string());
@@ -41,14 +43,14 @@ rank_file read_heading(const fs::path& path) {
   std::getline(std::getline(in, line), line);
   try {
     const json about = json::parse(without_comma(line)).at("args");
-    return {path,
-            about.at("job"),
-            about.at("host"),
-            about.at("rank"),
-            about.at("started"),
-            about.at("clock_offset")};
+    return rank_file{path,
+                     about.at("job"),
+                     about.at("host"),
+                     about.at("rank"),
+                     about.at("started"),
+                     about.at("clock_offset")};
   } catch (const json::exception&) {
-    throw std::runtime_error(path.string() + " is no trace of a rank");
+    return std::nullopt;
   }
 }
 
@@ -58,15 +60,21 @@ std::vector<rank_file> find_rank_files(const fs::path& directory) {
   std::error_code problem;
   for (const fs::directory_entry& each : fs::directory_iterator(directory, problem)) {
     const std::string name = each.path().filename();
-    if (name.starts_with("rank-") && name.ends_with(".json")) {
-      files.push_back(read_heading(each.path()));
+    if (!name.starts_with("rank-") || !name.ends_with(".json")) {
+      continue;
+    }
+    if (std::optional<rank_file> file = read_heading(each.path())) {
+      files.push_back(std::move(*file));
+    } else {
+      fmt::print(stderr, "cofab: left out {}, which is no trace of a rank\n", each.path().string());
     }
   }
   if (problem) {
     throw std::system_error(problem, "cannot read " + directory.string());
   }
   if (files.empty()) {
-    throw std::runtime_error(directory.string() + " holds no rank-N.json; set COFAB_TRACE to it");
+    throw std::runtime_error(directory.string() +
+                             " holds no rank-N.json with a trace; set COFAB_TRACE to it");
   }
   const std::string latest = std::ranges::max(files, {}, &rank_file::started).job;
   if (const std::size_t others =

@@ -72,7 +72,9 @@ void window_state::describe(census& taken) {
   describe_lock(rank(), memory_->control(), taken);
   for (const epoch_state* epoch = epochs_.first(); epoch != nullptr;
        epoch = epochs_.after(*epoch)) {
-    describe_epoch(*epoch, taken);
+    if (!epoch->closes_window) {
+      describe_epoch(*epoch, taken);
+    }
   }
 }
 

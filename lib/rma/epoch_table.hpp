@@ -31,6 +31,8 @@ struct epoch_state : list_link {
   bool barred = false;
   /// A fence whose owner let go of it while the ranks were meeting.
   bool orphaned = false;
+  /// A fence that `close` uses, and that the program knows nothing of.
+  bool closes_window = false;
   /// Whether `take_locks` is on the stack.
   bool requesting = false;
   /// Empty for a fence.
@@ -65,7 +67,7 @@ class epoch_table {
     unused_.pop_back();
     added.window = &window;
     added.what = what;
-    added.barred = added.orphaned = added.requesting = false;
+    added.barred = added.orphaned = added.closes_window = added.requesting = false;
     added.members.clear();
     added.requested = added.granted = 0;
     added.pending = nullptr;

@@ -57,6 +57,7 @@ epoch_state& window_state::open_fence(const char* operation, std::source_locatio
   }
   epoch_state& epoch = add_epoch(kind::fence, where);
   epoch.barred = true;
+  epoch.closes_window = std::string_view(operation) == "close";
   return epoch;
 }
 

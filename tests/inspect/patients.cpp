@@ -12,6 +12,7 @@
 
 #include <csignal>
 #include <cstdio>
+#include <cstdlib>
 #include <map>
 #include <thread>
 
@@ -94,6 +95,53 @@ task<> stuck_at_exit(comm world) {
   } else {
     co_await when_any(sleep_for(std::chrono::hours::max()), world.ssend(1, eight, 0));  // [self]
   }
+}
+
+/// The sixteenth of rank 1's messages goes to the wrong rank.
+task<> one_of_many_astray(comm world) {
+  std::vector<int> numbers(20);
+  std::vector<recv_op> receives;
+  if (world.rank() == 0) {
+    co_await world.send(0, tag{15}, 0);
+  } else {
+    for (int& each : numbers) {
+      receives.push_back(world.recv(0, tag{receives.size()}, each));  // [many tags]
+    }
+    co_await when_all(receives);
+  }
+  co_await world.barrier();
+}
+
+task<> lonely_close(comm world) {
+  auto win = co_await window<int>::allocate(world, 1);
+  if (world.rank() == 0) {
+    co_await win.close();  // [close]
+  }
+  co_await world.barrier();
+}
+
+std::jthread idle_thread() {
+  return std::jthread([] { pause(); });
+}
+
+task<> await_child(scope& children, comm world) {
+  co_await children.spawn(both_receive_first(world));
+}
+
+task<> child_beside_thread(comm world) {
+  const std::jthread idle = idle_thread();
+  co_await with_scope([&](scope& children) { return await_child(children, world); });
+}
+
+task<> event_never_set(comm world) {
+  event never;
+  co_await world.barrier();
+  co_await never.wait();  // [event]
+}
+
+task<> event_beside_thread(comm world) {
+  const std::jthread idle = idle_thread();
+  co_await event_never_set(world);
 }
 
 // In each of these, rank 1 waits for long, and rank 0 only seems to.
@@ -203,6 +251,11 @@ task<> flood(comm world) {
   }
 }
 
+task<> exits(comm world) {
+  co_await world.barrier();  // [before the exit]
+  std::exit(0);              // NOLINT(concurrency-mt-unsafe)
+}
+
 task<> receive_late(comm world, std::size_t size, std::uint64_t label) {
   std::vector<char> data(size);
   co_await world.recv(any_source, tag{label}, data);  // [traced receive]
@@ -268,6 +321,12 @@ int main(int argc, char** argv) {
       {"missing_complete", missing_complete},
       {"opposite_locks", opposite_locks},
       {"stuck_at_exit", stuck_at_exit},
+      {"one_of_many_astray", one_of_many_astray},
+      {"lonely_close", lonely_close},
+      {"child_beside_thread", child_beside_thread},
+      {"event_never_set", event_never_set},
+      {"event_beside_thread", event_beside_thread},
+      {"exits", exits},
       {"on_timer", on_timer},
       {"computing", computing},
       {"on_foreign_awaitable", on_foreign_awaitable},

@@ -28,7 +28,7 @@ std::string verdict_on(const std::string& name, int ranks = 2) {
 
 TEST_CASE("both receive first") {
   const std::string report = verdict_on("both_receive_first");
-  check_says(report, "{receives first}: recv from rank 1 with tag 7, 4 bytes");
+  check_says(report, "{receives first}: recv from rank 1 with tag 7 (4 bytes)");
   check_says(report,
              "wait-for cycle: rank 0 waits for rank 1 in recv at {receives first}; "
              "rank 1 waits for rank 0 in recv at {receives first}");
@@ -36,7 +36,7 @@ TEST_CASE("both receive first") {
 
 TEST_CASE("a wrong tag") {
   const std::string report = verdict_on("wrong_tag");
-  check_says(report, "unclaimed: 1 message from rank 0 with tag 7, 4 bytes");
+  check_says(report, "unclaimed: 1 message from rank 0 with tag 7 (4 bytes)");
   check_says(report,
              "rank 1 waits for tag 8 from rank 0 at {wrong tag}; tag 7 from rank 0 is unclaimed");
 }
@@ -81,9 +81,32 @@ TEST_CASE("a missing complete") {
 TEST_CASE("a rank that cannot leave hangs too, and so does one that sleeps for ever") {
   const std::string report = verdict_on("stuck_at_exit");
   check_says(report, "rank 0 (process *): waiting to leave");
-  check_says(report, "{buffered}: bsend to rank 1 with tag 7, 300000 bytes, waiting for a receive");
+  check_says(report,
+             "{buffered}: bsend to rank 1 with tag 7 (300000 bytes), waiting for a receive");
   check_says(report, "{self}: sleep_for");
   check_says(report, "rank 1 waits for itself in ssend at {self}");
+}
+
+TEST_CASE("a near miss is found among more tags than are shown") {
+  const std::string report = verdict_on("one_of_many_astray");
+  check_says(report, "20 times recv from rank 0 with tags 0, 1, *, 6, 7 and more (80 bytes)");
+  check_says(report, "at {many tags}; tag 15 from rank 0 is unclaimed at rank 0");
+}
+
+TEST_CASE("closing a window shows no epoch") {
+  const std::string report = verdict_on("lonely_close");
+  check_says(report, "{close}: *close* on window 0.1");
+  CHECK_FALSE(contains(report, "fence"));
+}
+
+TEST_CASE("an idle thread hides no wait for a spawned task") {
+  check_says(verdict_on("child_beside_thread"), "wait for a spawned task");
+}
+
+TEST_CASE("an idle thread does not keep a rank from printing its part") {
+  process job(launch("event_beside_thread", 1, {}, {"COFAB_HANG_TIMEOUT=100ms"}));
+  REQUIRE(job.wait_for_err("wait for an event"));
+  check_says(job.so_far().err, "rank 0 (process *): idle");
 }
 
 TEST_CASE("a job that something can still wake has not hung") {
@@ -288,8 +311,21 @@ TEST_CASE("a near miss differs in one respect") {
   CHECK(findings_with(0, {1, "communicator 0.1", {7}}) ==
         "tag 7 from rank 1 is unclaimed on communicator 0.1");
   CHECK(findings_with(2, {1, "world", {7}}) == "tag 7 from rank 1 is unclaimed at rank 2");
+  CHECK(findings_with(0, {1, "world", {5, 6}}) == "tags 5, 6 from rank 1 are unclaimed");
+  CHECK(findings_with(0, {2, "world", {6, 7}}) == "tag 7 from rank 2 is unclaimed");
   CHECK(findings_with(0, {2, "world", {8}}).empty());
   CHECK(findings_with(0, {1, "world", {8}, true}).empty());
+}
+
+TEST_CASE("a transfer names a busy peer, but is part of no cycle") {
+  std::vector<rank_state> ranks{receiving(0, 1), receiving(1, 0)};
+  ranks[0].operations[0].name = "get";
+  ranks[0].operations[0].cause = awaited::transfer;
+  CHECK(make_report(ranks, 2).findings.empty());
+  ranks[1].doing = activity::computing;
+  check_says(to_string(make_report(ranks, 2)),
+             "rank 0 waits in get at ring.cpp:9 for rank 1, which is computing");
+  CHECK(make_report(ranks, 2, 3s).findings.empty());
 }
 
 task<> count_a_burst(comm world) {

@@ -123,6 +123,18 @@ TEST_CASE("the trace of a job that was killed shows what it waited for") {
   CHECK(named(events, "e", "recv").empty());
 }
 
+TEST_CASE("a task that calls exit loses no event, and an empty file spoils no merge") {
+  const trace_folder folder;
+  // A leak check would count the runtime that `exit` leaves behind.
+  require_success(
+      run_process(launch("exits", 1, {}, {folder.setting(), "LSAN_OPTIONS=detect_leaks=0"})));
+  std::ofstream(folder.path / "rank-1.json").close();
+  const outcome merged = folder.merge();
+  CHECK(merged.status == 0);
+  check_says(merged.err, "left out *rank-1.json, which is no trace of a rank");
+  CHECK(named(folder.events(), "b", "barrier").at(0)["args"]["line"] == line_of("before the exit"));
+}
+
 TEST_CASE("merging puts hosts on one clock") {
   const trace_folder folder;
   fs::create_directories(folder.path);
@@ -153,7 +165,9 @@ TEST_CASE("what cannot be traced or merged is refused") {
 
   const fs::path first = folder.path / "rank-0.json";
   std::ofstream(first) << "hello";
-  check_says(folder.merge().err, "rank-0.json is no trace of a rank");
+  const outcome nothing_left = folder.merge();
+  CHECK(nothing_left.status == 1);
+  check_says(nothing_left.err, "rank-0.json, which is no trace of a rank");
   check_error(outcome_of([&] { const runtime refused({.trace = first}); }), errc::invalid_argument,
               -1, "COFAB_TRACE");
 

@@ -94,8 +94,8 @@ void engine::describe(census& taken) {
   if (extension_) {
     extension_->describe(taken);
   }
-  // A send may give up, and a process outside the job may call.
-  if (next_expiry_ != duration::max() || services_) {
+  // A send or a collective may give up, and a process outside the job may call.
+  if (next_expiry_ != duration::max() || !last_chances_.empty() || services_) {
     taken.state().doing = activity::expecting;
   }
 }

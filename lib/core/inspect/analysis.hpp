@@ -18,7 +18,7 @@ struct job_view {
   /// Whether conclusions may be drawn from it. A young one may have ended before the next rank
   /// was asked.
   [[nodiscard]] bool counts(const pending_operation& op) const noexcept {
-    return op.age >= least_age && op.cause != awaited::transfer;
+    return op.age >= least_age;
   }
 
   const std::vector<rank_state>& ranks;

@@ -13,7 +13,7 @@ namespace {
 constexpr std::uint32_t context_flags = internal_context | match_key::any_tag_bit;
 
 void note_tag(std::vector<std::uint64_t>& tags, std::uint64_t tag) {
-  constexpr std::size_t most_tags = 8;
+  constexpr std::size_t most_tags = 256;
   if (tags.size() < most_tags && std::ranges::find(tags, tag) == tags.end()) {
     tags.push_back(tag);
   }

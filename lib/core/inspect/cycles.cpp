@@ -62,7 +62,7 @@ std::vector<finding> find_cycles(const job_view& job) {
   for (std::size_t from = 0; from < job.ranks.size(); ++from) {
     for (const pending_operation& op : job.ranks[from].operations) {
       for (const int other : op.waits_for) {
-        if (job.counts(op) && job.find(other) != nullptr) {
+        if (job.counts(op) && op.cause != awaited::transfer && job.find(other) != nullptr) {
           const auto to = static_cast<std::size_t>(other);
           forwards[from].push_back({from, to, &op});
           backwards[to].push_back({to, from, &op});

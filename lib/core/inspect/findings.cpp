@@ -117,9 +117,10 @@ class detective {
   }
 
   static clause waiting_in(const pending_operation& op) {
-    return {fmt::format("in {}{} at {}", wording::printable(op.name), wording::on(op.communicator),
-                        place(op.where)),
-            {op.where}};
+    return {
+        fmt::format("in {}{} at {}", wording::printable(op.name),
+                    op.communicator.empty() ? "" : wording::on(op.communicator), place(op.where)),
+        {op.where}};
   }
 
   [[nodiscard]] std::string name(int rank) const { return wording::rank(rank, job_.size()); }
@@ -139,12 +140,17 @@ class detective {
 
   void look_for_near_misses(const rank_state& state, const pending_operation& op) {
     const auto note_miss = [&](const unclaimed_message& waiting, const std::string& difference) {
+      // If the tag is not what differs, only the tags that were wanted are of interest.
+      std::vector<std::uint64_t> tags = waiting.tags;
+      if (!op.any_tag && takes_tag(op, waiting)) {
+        std::erase_if(tags, [&](std::uint64_t each) { return !has(op.tags, each); });
+      }
       note(sort::near_miss, state,
-           {fmt::format("for {} from {}{} at {}; {} from {} is unclaimed{}",
+           {fmt::format("for {} from {}{} at {}; {} from {} {} unclaimed{}",
                         op.any_tag ? "any tag" : wording::tags(op.tags),
                         op.peer ? name(*op.peer) : "any rank", wording::on(op.communicator),
-                        place(op.where), wording::tags(waiting.tags), name(waiting.source),
-                        difference),
+                        place(op.where), wording::tags(tags), name(waiting.source),
+                        tags.size() == 1 ? "is" : "are", difference),
             {op.where}});
     };
     for (const unclaimed_message& waiting : state.unclaimed) {

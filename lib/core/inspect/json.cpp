@@ -79,7 +79,7 @@ void each_field(is<job_report> auto& whole, auto visit) {
 constexpr auto names_of(awaited) {
   return std::to_array<std::string_view>({"message", "receive", "connection", "room", "transfer",
                                           "collective", "post", "completion", "lock", "timer",
-                                          "task", "library", "failure"});
+                                          "task", "child", "library", "failure"});
 }
 
 constexpr auto names_of(activity) {

@@ -10,11 +10,12 @@
 #include "fabric/bootstrap/directory.hpp"
 
 #include <fmt/core.h>
-#include <sys/stat.h>
 
 #include <algorithm>
 #include <cstdio>
 #include <ctime>
+#include <filesystem>
+#include <set>
 #include <utility>
 
 namespace cofab::detail {
@@ -22,9 +23,19 @@ namespace {
 
 using namespace std::chrono_literals;
 
-std::size_t threads_of_process() noexcept {
-  struct stat tasks{};
-  return stat("/proc/self/task", &tasks) == 0 ? tasks.st_nlink - 2 : ~std::size_t{0};
+using thread_ids = std::set<std::string>;
+
+/// The threads of the process that are not in `known`, or nothing if the system does not tell.
+std::optional<thread_ids> threads_besides(const thread_ids& known) try {
+  thread_ids found;
+  for (const auto& each : std::filesystem::directory_iterator("/proc/self/task")) {
+    if (std::string id = each.path().filename(); !known.contains(id)) {
+      found.insert(std::move(id));
+    }
+  }
+  return found;
+} catch (const std::filesystem::filesystem_error&) {
+  return std::nullopt;
 }
 
 /// Notices that some thread computes while the workers are idle.
@@ -53,12 +64,14 @@ class processor_meter {
 
 class observer final : public watcher {
  public:
-  observer(runtime_parts& parts, fabric::reactor& events, std::uint64_t job, const options& valid)
+  observer(runtime_parts& parts, fabric::reactor& events, std::uint64_t job, const options& valid,
+           thread_ids network_threads)
       : parts_(parts),
         rank_(parts.world.rank()),
         size_(parts.world.size()),
         events_(events),
         job_(job),
+        network_threads_(std::move(network_threads)),
         hang_timeout_(std::min(valid.hang_timeout, std::optional(century))) {
     if (!valid.trace.empty()) {
       trace_.emplace(valid, job, rank_, parts.messaging);
@@ -87,7 +100,9 @@ class observer final : public watcher {
 
  private:
   std::string answer() {
-    std::string text = encode_answer(look());
+    rank_state state = look();
+    allow_for_threads(state);
+    std::string text = encode_answer(state);
     meter_.restart(parts_.messaging.now());
     return text;
   }
@@ -104,21 +119,33 @@ class observer final : public watcher {
       return state;
     }
     const executor::overview workers = parts_.scheduler.look_around(parts_.messaging.occupant());
-    const bool has_others = threads_of_process() > workers.threads + workers.callers;
     if (workers.callers == 0 && !workers.serves_loop) {
       state.doing = activity::computing;
     } else if (state.quiet < settling_time) {
       state.doing = activity::running;
-    } else if (has_others && has_worked) {
+    } else if (has_worked && has_other_threads()) {
       state.doing = activity::computing;
       last_computed_ = now;
-    } else if (has_others &&
-               std::ranges::find(state.operations, awaited::task, &pending_operation::cause) !=
-                   state.operations.end()) {
-      state.doing = activity::expecting;
     }
     state.quiet = std::clamp(now - last_computed_, duration(), state.quiet);
     return state;
+  }
+
+  /// Whether the program has a thread that is neither a worker nor in `block_on`.
+  [[nodiscard]] bool has_other_threads() const {
+    const executor::overview workers = parts_.scheduler.look_around(parts_.messaging.occupant());
+    const std::optional<thread_ids> threads = threads_besides(network_threads_);
+    return !threads || threads->size() > workers.threads + workers.callers;
+  }
+
+  /// Even an idle thread may yet set an event, release a mutex or use a channel.
+  void allow_for_threads(rank_state& state) const {
+    if (state.doing == activity::waiting &&
+        std::ranges::find(state.operations, awaited::task, &pending_operation::cause) !=
+            state.operations.end() &&
+        has_other_threads()) {
+      state.doing = activity::expecting;
+    }
   }
 
   void check_in(duration delay) {
@@ -132,6 +159,8 @@ class observer final : public watcher {
       rank_state state = look();
       if (state.doing == activity::waiting && state.quiet >= *hang_timeout_) {
         reported_after_ = progress;
+        // A report ends nothing, so what a thread might do is no reason to hold it back.
+        allow_for_threads(state);
         print(std::move(state));
       }
       meter_.restart(parts_.messaging.now());
@@ -152,6 +181,8 @@ class observer final : public watcher {
   int size_;
   fabric::reactor& events_;
   std::uint64_t job_;
+  /// Those that PMIx and the providers started while the rank joined.
+  thread_ids network_threads_;
   std::optional<duration> hang_timeout_;
 
   std::optional<trace_file> trace_;
@@ -177,10 +208,12 @@ std::shared_ptr<runtime_parts> join_observed(const options& valid,
     job = made ? job_number(made->job_name()) : job;
     return made;
   };
-  auto parts =
-      runtime_parts::make(fabric::join_job(network_settings_of(valid), make_and_note), valid);
+  const std::optional<thread_ids> earlier = threads_besides({});
+  auto network = fabric::join_job(network_settings_of(valid), make_and_note);
+  const std::optional<thread_ids> added = earlier ? threads_besides(*earlier) : std::nullopt;
+  auto parts = runtime_parts::make(std::move(network), valid);
 
-  auto made = std::make_unique<observer>(*parts, *events, job, valid);
+  auto made = std::make_unique<observer>(*parts, *events, job, valid, added.value_or(thread_ids()));
   // Nobody has that role yet. Taking it the usual way would poll before the program means to.
   parts->messaging.while_inside(parts->scheduler.first_worker(), [&] {
     made->start(valid.inspect);

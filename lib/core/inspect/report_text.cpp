@@ -67,6 +67,10 @@ class portrait {
     return where.line != 0 ? place(where) + ": " : "";
   }
 
+  static std::string size_note(std::size_t size) {
+    return size != 0 ? fmt::format(" ({})", amount(size, "byte")) : "";
+  }
+
   [[nodiscard]] std::string name(int rank) const {
     if (!relative_ || rank >= job_size_) {
       return wording::rank(rank, job_size_);
@@ -111,7 +115,7 @@ class portrait {
     text += tagged ? " with " + (op.any_tag ? "any tag" : wording::tags(op.tags)) : "";
     text += op.communicator.empty() && !tagged ? "" : wording::on(op.communicator);
     text += op.collective ? fmt::format(" (collective {})", *op.collective) : "";
-    text += op.bytes != 0 ? ", " + amount(op.bytes, "byte") : "";
+    text += size_note(op.bytes);
     return text + describe_cause(op);
   }
 
@@ -169,8 +173,7 @@ class portrait {
                        amount(waiting.count, notifies ? "notification" : "message"),
                        name(waiting.source), waiting.for_collective ? "for" : "with",
                        wording::tags(waiting.tags, waiting.for_collective ? "collective" : "tag"),
-                       wording::on(waiting.communicator),
-                       waiting.bytes != 0 ? ", " + amount(waiting.bytes, "byte") : "");
+                       wording::on(waiting.communicator), size_note(waiting.bytes));
   }
 
   int rank_;

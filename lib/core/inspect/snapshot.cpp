@@ -7,14 +7,22 @@
 namespace cofab::detail {
 namespace {
 
+awaited cause_of(const local_wait& wait) noexcept {
+  if (wait.site.name == nullptr) {
+    return awaited::library;
+  }
+  if (wait.timer) {
+    return awaited::timer;
+  }
+  return std::string_view(wait.site.name) == spawned_task_wait ? awaited::child : awaited::task;
+}
+
 void add_local_waits(runtime_parts& parts, census& taken) {
   for (const local_wait& each : parts.scheduler.local_waits(parts.messaging.now())) {
     const bool foreign = each.site.name == nullptr;
     taken.add({.name = foreign ? "wait for Asio or another library" : each.site.name,
                .where = each.site.where,
-               .cause = foreign      ? awaited::library
-                        : each.timer ? awaited::timer
-                                     : awaited::task,
+               .cause = cause_of(each),
                .age = each.age,
                .due = each.due});
   }

@@ -11,7 +11,9 @@
 
 #include <array>
 #include <cstdio>
+#include <cstdlib>
 #include <filesystem>
+#include <thread>
 #include <utility>
 
 namespace cofab::detail {
@@ -51,6 +53,26 @@ std::string name_of_host() {
   return name.data();
 }
 
+struct open_traces {
+  /// It is never destroyed, since a static runtime may outlive it.
+  static open_traces& of_process() {
+    static auto* const all = new open_traces;
+    return *all;
+  }
+
+  std::mutex mutex;
+  std::vector<trace_file*> files;
+};
+
+/// Gives up after a while: after a `fork`, or in a signal handler, the holder may never go on.
+std::unique_lock<std::mutex> lock_if_possible(std::mutex& mutex) {
+  std::unique_lock lock(mutex, std::defer_lock);
+  for (int tries = 0; tries < 200 && !lock.try_lock(); ++tries) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  }
+  return lock;
+}
+
 }  // namespace
 
 trace_file::trace_file(const options& valid, std::uint64_t job, int rank, const driver& clock)
@@ -87,9 +109,33 @@ trace_file::trace_file(const options& valid, std::uint64_t job, int rank, const 
         process_, process_ + number, number);
   }
   write_text();
+
+  [[maybe_unused]] static const int registered = std::atexit(write_all_at_exit);
+  open_traces& all = open_traces::of_process();
+  const std::scoped_lock lock(all.mutex);
+  all.files.push_back(this);
+}
+
+void trace_file::write_all_at_exit() noexcept {
+  open_traces& all = open_traces::of_process();
+  if (const auto listed = lock_if_possible(all.mutex)) {
+    for (trace_file* const each : all.files) {
+      if (each->writer_ != getpid()) {
+        continue;
+      }
+      if (const auto lock = lock_if_possible(each->mutex_)) {
+        each->write_entries();
+      }
+    }
+  }
 }
 
 trace_file::~trace_file() {
+  {
+    open_traces& all = open_traces::of_process();
+    const std::scoped_lock lock(all.mutex);
+    std::erase(all.files, this);
+  }
   write_entries();
   text_ =
       fmt::format(R"({{"ph":"M","name":"process_sort_index","pid":{},"args":{{"sort_index":{}}}}})"

@@ -6,6 +6,8 @@
 
 #include <cofab/options.hpp>
 
+#include <unistd.h>
+
 #include <mutex>
 #include <string>
 #include <unordered_map>
@@ -34,6 +36,9 @@ class trace_file final : public tracer {
     std::size_t worker_number;
   };
 
+  /// `exit` destroys no runtime that is on a stack.
+  static void write_all_at_exit() noexcept;
+
   void empty_buffer(const worker& here);
   void write_entries();
   void append(const entry& next);
@@ -44,6 +49,8 @@ class trace_file final : public tracer {
   const driver& clock_;
   std::string path_;
   fabric::unique_fd file_;
+  /// A forked child has a copy of the buffer, and must not write it too.
+  pid_t writer_ = getpid();
   int rank_;
   /// Its number in the trace, and that of its first worker.
   std::size_t process_;

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <algorithm>
 #include <array>
 
 namespace cofab::detail::wording {
@@ -65,7 +66,10 @@ std::string ranks(std::span<const int> numbers, int job_size) {
 }
 
 std::string tags(std::span<const std::uint64_t> values, std::string_view noun) {
-  return fmt::format("{}{} {}", noun, values.size() == 1 ? "" : "s", fmt::join(values, ", "));
+  constexpr std::size_t most_shown = 8;
+  const std::span shown = values.first(std::min(values.size(), most_shown));
+  return fmt::format("{}{} {}{}", noun, values.size() == 1 ? "" : "s", fmt::join(shown, ", "),
+                     shown.size() < values.size() ? " and more" : "");
 }
 
 std::string on(const std::string& communicator) {

@@ -24,7 +24,7 @@ std::string rank(int number, int job_size);
 /// "rank 3", "ranks 0-2, 5". They are sorted.
 std::string ranks(std::span<const int> numbers, int job_size);
 
-/// "tag 7", "tags 7, 8".
+/// "tag 7", "tags 7, 8". Those after the eighth are "and more".
 std::string tags(std::span<const std::uint64_t> values, std::string_view noun = "tag");
 
 /// Nothing for the world, and else such as " on window 0.1".

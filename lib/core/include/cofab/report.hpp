@@ -34,6 +34,7 @@ enum class awaited : unsigned char {
   lock,        ///< The release of a window's lock.
   timer,       ///< A deadline.
   task,        ///< Another task or thread of the process: an event, a mutex or a channel.
+  child,       ///< The end of a spawned task.
   library,     ///< Asio, or whatever resumes a foreign awaitable.
   failure,     ///< A rank's death.
 };
@@ -52,7 +53,7 @@ struct pending_operation {
   std::string communicator;
   std::optional<int> peer;
   bool any_source = false;
-  /// The first few that differ.
+  /// The first 256 that differ.
   std::vector<std::uint64_t> tags;
   bool any_tag = false;
   /// The size of their data or buffers, together.
@@ -81,7 +82,7 @@ struct open_epoch {
 struct unclaimed_message {
   int source = 0;
   std::string communicator;
-  /// The first few that differ. For a collective that this rank has not started: its number.
+  /// The first 256 that differ. For a collective that this rank has not started: its number.
   std::vector<std::uint64_t> tags;
   bool for_collective = false;
   std::size_t count = 0;

@@ -104,7 +104,7 @@ class spawned : public detail::operation_base, detail::waiter {
 
   bool start(waiter& parent, detail::worker& here) noexcept {
     parent_ = &parent;
-    return !result_ || wait_.emplace(result_->ended, detail::wait_site{"wait for a spawned task"})
+    return !result_ || wait_.emplace(result_->ended, detail::wait_site{detail::spawned_task_wait})
                            .start(*this, here);
   }
 

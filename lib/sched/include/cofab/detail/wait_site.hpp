@@ -11,4 +11,7 @@ struct wait_site {
   std::source_location where{};
 };
 
+/// Reports tell this wait from the others, since no thread can end it.
+inline constexpr const char* spawned_task_wait = "wait for a spawned task";
+
 }  // namespace cofab::detail
