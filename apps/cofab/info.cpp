@@ -45,6 +45,7 @@ void print_settings(const options& settings) {
         settings.hang_timeout ? text_of(*settings.hang_timeout) : "none");
   print("trace", "COFAB_TRACE", settings.trace.empty() ? "none" : settings.trace + ' ');
   print("trace_limit", "COFAB_TRACE_LIMIT", fmt::format("{} MiB", settings.trace_limit));
+  print("standalone", "COFAB_STANDALONE", settings.standalone ? "1" : "0");
 }
 
 void print_providers() {

@@ -199,18 +199,13 @@ const abandonment* window_service::obstacle(const match_key& key) const noexcept
   return window != nullptr ? window->obstacle(key.peer) : &closed;
 }
 
-std::string_view context_of(const error& failure) noexcept {
-  const std::string_view text = failure.what();
-  return text.substr(0, text.rfind(": "));
-}
-
 void rethrow_for(std::string_view operation) {
   try {
     throw;
   } catch (const error& cause) {
     const auto code = static_cast<errc>(cause.code().value());
-    std::string_view text = context_of(cause);
-    text.remove_prefix(std::min(text.find(": "), text.size()));
+    std::string text = context_of(cause);
+    text.erase(0, text.find(": "));
     const std::string detail =
         code == errc::bad_epoch ? ": the window is closed"
         : code == errc::epoch_aborted

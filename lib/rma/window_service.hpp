@@ -145,9 +145,6 @@ inline comm channel_of(const view_ptr& window) noexcept {
 /// Opens a fence epoch, whose meeting is yet to come. Errors name `operation`.
 epoch_handle begin_fence(const char* operation, const view_ptr& view, std::source_location where);
 
-/// Its text, without the name of its code.
-std::string_view context_of(const error& failure) noexcept;
-
 /// Call this in a `catch`. It throws the failure of an inner step as that of `operation`.
 [[noreturn]] void rethrow_for(std::string_view operation);
 

@@ -93,6 +93,11 @@ TEST_CASE("Debian's mpirun") {
   check_pmix(launch, true);
   check_more_of_pmix(launch, true);
 
+  for (const words& inherited : {variables_of(0, 1), variables_of(0, 2) + words{"RANK="}}) {
+    const outcome ended = launch.run(1, 2, {COFAB_RANK_PROGRAM, "introduce"}, inherited);
+    CHECK(occurrences(output_of(ended), "of 2, with PMIx") == 2);
+  }
+
   INFO("a late rank that has closed its output is not taken for one that has exited");
   output_of(launch.run(1, 2, after_script("exec >/dev/null 2>&1; sleep 0.6", "introduce")));
 }

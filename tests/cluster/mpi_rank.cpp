@@ -66,6 +66,15 @@ void refuse_misuse(int rank, MPI_Comm half) {
       expect_error(start, errc::unsupported, "pigeon");
     }
   }
+
+  const auto start = [] { const cofab::runtime job(cofab::from_mpi(MPI_COMM_WORLD)); };
+  if (rank == 1) {
+    setenv("COFAB_TRACE_LIMIT", "plenty", 1);
+    expect_error(start, errc::invalid_argument, "COFAB_TRACE_LIMIT");
+    unsetenv("COFAB_TRACE_LIMIT");
+  } else {
+    expect_error(start, errc::peer_failed, "rank 1 could not start");
+  }
 }
 
 }  // namespace

@@ -55,6 +55,22 @@ TEST_CASE("ranks meet") {
       output_of(master.wait());
     }
   }
+  SUBCASE("at a port if LOCAL_WORLD_SIZE shows more hosts, although rank 0 names loopback") {
+    process master(rank_of(place, 0, 2, {"LOCAL_WORLD_SIZE=1", "MASTER_ADDR=localhost"}));
+    output_of(run_process(place.on(1, introduce, variables_of(1, 2))));
+    output_of(master.wait());
+  }
+  SUBCASE("beside a job on the same host whose MASTER_PORT is 4000 higher") {
+    const words ours{"MASTER_ADDR=localhost"};
+    const words theirs = ours + words{"MASTER_PORT=33500"};
+    process neighbour(rank_of(place, 0, 2, theirs));
+    shell(place, "until ss -Hlx | grep -q cofab-rendezvous; do sleep 0.01; done");
+    process master(rank_of(place, 0, 2, ours));
+    output_of(run_process(rank_of(place, 1, 2, ours)));
+    output_of(master.wait());
+    output_of(run_process(rank_of(place, 1, 2, theirs)));
+    output_of(neighbour.wait());
+  }
   SUBCASE("beside a job that holds MASTER_PORT") {
     const words other{"COFAB_RENDEZVOUS_PORT=29500"};
     process holder(rank_of(place, 0, 2, other));
@@ -77,8 +93,10 @@ TEST_CASE("ranks meet") {
       printf 'GET / HTTP/1.1\r\nHost: somewhere.far.from.here\r\n\r\n' > /dev/tcp/h0/62500
       echo holding; sleep 100)"}));
     REQUIRE(idle.wait_for_out("holding"));
-    check_refused(run_process(rank_of(place, 1, 3, {"COFAB_SECRET=a guess"})),
-                  "has a different COFAB_SECRET");
+    for (const char* other_job :
+         {"COFAB_SECRET=a guess", "MASTER_PORT=33500", "TORCHELASTIC_RUN_ID=another"}) {
+      check_refused(run_process(rank_of(place, 1, 3, {other_job})), "has a different COFAB_SECRET");
+    }
     process second_try(rank_of(place, 1, 3));
     output_of(run_process(rank_of(place, 2, 3)));
     CHECK(master.wait().status + second_try.wait().status == 0);
@@ -109,11 +127,18 @@ TEST_CASE("a job that cannot start says why on every rank") {
       check_refused(each->wait(), "ranks 1, 3-4 did not join");
     }
   }
+  SUBCASE("rank 0 names loopback") {
+    check_refused(
+        run_process(rank_of(place, 0, 2, {"COFAB_START_TIMEOUT=50ms", "MASTER_ADDR=localhost"})),
+        "MASTER_ADDR is a loopback address");
+  }
   SUBCASE("rank 0 is missing") {
     check_refused(run_process(rank_of(place, 1, 2, {"COFAB_PEER_TIMEOUT=5ms"})),
                   "rank 0 did not answer within 0.05 s (COFAB_START_TIMEOUT) at h0:62500");
-    check_refused(run_process(rank_of(place, 1, 2, {"COFAB_START_TIMEOUT=50ms", "MASTER_ADDR=h9"})),
-                  "resolving MASTER_ADDR");
+    const outcome nameless =
+        run_process(rank_of(place, 1, 2, {"COFAB_START_TIMEOUT=50ms", "MASTER_ADDR=h9"}));
+    check_refused(nameless, "resolving MASTER_ADDR");
+    CHECK_FALSE(contains(nameless.err, "invalid argument"));
   }
   SUBCASE("they disagree") {
     const auto check_conflict = [&](const command& odd_one, std::string_view complaint) {
@@ -141,8 +166,25 @@ TEST_CASE("a job that cannot start says why on every rank") {
     for (const std::string name : {"RANK", "WORLD_SIZE", "MASTER_PORT"}) {
       check_refused(run_process(rank_of(place, 1, 2, {name + "=70000"})), name + " is \"70000\"");
     }
+    check_refused(run_process(rank_of(place, 1, 2, {"RANK=", "COFAB_SECRET="})), "RANK is not set");
     check_refused(run_process(rank_of(place, 1, 2, {"MASTER_ADDR=h0:29500"})), "with no port");
     output_of(run_process(rank_of(place, 0, 1, {"COFAB_SECRET=", "MASTER_ADDR="})));
+  }
+}
+
+TEST_CASE("a process that only inherits the variables can be a job of one") {
+  const site place;
+  const words worker = variables_of(1, 2) + words{"TORCHELASTIC_RUN_ID=none", "COFAB_SECRET="};
+  const words one_under_mpirun = variables_of(0, 1) + words{"OMPI_COMM_WORLD_SIZE=4"};
+  for (const words& environment :
+       {words{"RANK=1", "WORLD_SIZE=2"}, words{"RANK=1", "WORLD_SIZE=large"},
+        worker + words{"COFAB_STANDALONE=1"}, one_under_mpirun + words{"COFAB_STANDALONE=1"},
+        one_under_mpirun + words{"TORCHELASTIC_RUN_ID=none"}}) {
+    CHECK(output_of(run_process(place.on(0, introduce, environment))) ==
+          "rank 0 of 1, without PMIx\n");
+  }
+  for (const words& environment : {worker, one_under_mpirun}) {
+    check_refused(run_process(place.on(0, introduce, environment)), "set COFAB_STANDALONE=1");
   }
 }
 

@@ -53,8 +53,7 @@ void check_runtime(const comm_state& any, std::string_view operation) {
 
 /// Throws the failure of an inner step as that of `operation`.
 [[noreturn]] void rethrow_as(std::string_view operation, const error& cause, errc code) {
-  const std::string_view text = cause.what();
-  throw error(code, fmt::format("{}: {}", operation, text.substr(0, text.rfind(": "))));
+  throw error(code, fmt::format("{}: {}", operation, detail::context_of(cause)));
 }
 
 errc errc_in(const error& cause) noexcept { return static_cast<errc>(cause.code().value()); }

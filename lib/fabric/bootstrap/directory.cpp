@@ -22,8 +22,8 @@ bool exceeds_one(const char* name) {
 [[noreturn]] void refuse_launcher(std::string_view sign, std::string_view launcher) {
   throw error(errc::unsupported,
               fmt::format("{} shows {}, which cofab cannot join; use cofab run, Open MPI's mpirun "
-                          "or srun --mpi=pmix, or call MPI_Init and use <cofab/mpi.hpp>",
-                          sign, launcher));
+                          "or srun --mpi=pmix, or call MPI_Init and use <cofab/mpi.hpp>; {}",
+                          sign, launcher, how_to_stand_alone));
 }
 
 /// Carrying on under any of these would quietly run as many jobs of one rank.
@@ -60,8 +60,9 @@ std::unique_ptr<directory> find_directory(reactor& events, const network_setting
   if (is_set("PMIX_RANK") && !under_hydra) {
     return join_through_pmix(events, settings);
   }
-  if (rendezvous::is_described() && exceeds_one("WORLD_SIZE")) {
-    return rendezvous::join(events, settings);  // To say that the secret is missing.
+  // This says what is missing, unless WORLD_SIZE is 1.
+  if (auto found = rendezvous::is_attempted() ? rendezvous::join(events, settings) : nullptr) {
+    return found;
   }
   refuse_other_launchers();
   return nullptr;

@@ -54,6 +54,10 @@ class directory {
 /// The directory of the launcher that started this process, or null if it was started bare.
 std::unique_ptr<directory> find_directory(reactor& events, const network_settings& settings);
 
+/// Ends an error about a launcher that may have been meant for another process.
+inline constexpr const char* how_to_stand_alone =
+    "to run as a job of one, set COFAB_STANDALONE=1 or options.standalone";
+
 /// How long to wait for a rank to join when the launcher does not say whether it is running.
 std::chrono::nanoseconds start_timeout(const network_settings& settings);
 

@@ -146,7 +146,7 @@ handshake::outcome handshake::refuse(const error& cause) {
 handshake::outcome handshake::refuse_and_tell(const error& cause) {
   greeting ours;
   ours.refusal = 1;
-  ours.reason = decltype(ours.reason)(cause.what());
+  ours.reason = decltype(ours.reason)(detail::context_of(cause));
   send(ours);
   return refuse(cause);
 }
@@ -157,7 +157,7 @@ failure silence_on(const channel& lost) {
 
 failure failure_from(const error& cause) {
   return {static_cast<errc>(cause.code().value()),
-          fmt::format("cannot be connected ({})", cause.what())};
+          fmt::format("cannot be connected ({})", detail::context_of(cause))};
 }
 
 }  // namespace cofab::fabric

@@ -142,7 +142,7 @@ post* ofi_link::begin_message(post::kind what, frame_header::kind marked) noexce
   message.length = sizeof header;
   return &message;
 } catch (const error& cause) {
-  stop(fmt::format("cannot be sent to: {}", cause.what()));
+  stop(fmt::format("cannot be sent to: {}", detail::context_of(cause)));
   return nullptr;
 }
 

@@ -264,7 +264,7 @@ void ofi_transport::on_received(post& done, std::size_t length) noexcept try {
     unposted_receives_.push_back(&done);
   }
 } catch (const error& cause) {
-  break_all_links(cause.what());
+  break_all_links(detail::context_of(cause));
 }
 
 void ofi_transport::post_receives() noexcept {

@@ -106,7 +106,7 @@ std::optional<message> conversation::next() {
   rest.remove_prefix(header->body_size);
   const side theirs = ours_ == side::master ? side::member : side::master;
   require(same_signature(*take<signature>(rest), proof(theirs, received_++, frame)),
-          "has a different COFAB_SECRET");
+          "has a different COFAB_SECRET, MASTER_PORT or TORCHELASTIC_RUN_ID");
   require(header->what != verdict ||
           (header->detail > 0 && header->detail < static_cast<std::uint32_t>(errc::exception)));
   message in{header->what, header->rank, header->size, header->detail,

@@ -28,7 +28,7 @@ unique_fd listen_at(const meeting& terms) {
     throw error(static_cast<errc>(cause.code().value()),
                 fmt::format("joining the job: rank 0 cannot have {} ({}); unless rank 0 runs "
                             "twice, set COFAB_RENDEZVOUS_PORT",
-                            terms.place(), cause.what()));
+                            terms.place(), detail::context_of(cause)));
   }
 }
 
@@ -199,10 +199,13 @@ class master {
         missing.push_back(rank);
       }
     }
+    const char* advice = terms_.presumes_one_host ? "; MASTER_ADDR is a loopback address, so for "
+                                                    "ranks on other hosts give this host's name"
+                                                  : "";
     decide(
         errc::timed_out, missing.front(),
-        fmt::format("{} did not join within {:g} s (COFAB_START_TIMEOUT) at {}{}",
-                    name_ranks(missing), terms_.patience_in_seconds(), terms_.place(),
+        fmt::format("{} did not join within {:g} s (COFAB_START_TIMEOUT) at {}{}{}",
+                    name_ranks(missing), terms_.patience_in_seconds(), terms_.place(), advice,
                     last_refusal_.empty() ? "" : "; a caller was refused that " + last_refusal_));
   }
 

@@ -23,6 +23,8 @@ struct meeting {
   std::string host;
   int port;
   std::chrono::nanoseconds patience;
+  /// Only a loopback MASTER_ADDR says that no rank is on another host.
+  bool presumes_one_host = false;
 
   [[nodiscard]] std::string socket_name() const;
   [[nodiscard]] std::string place() const;

@@ -65,7 +65,7 @@ class member {
     try {
       targets = ip_address::resolve(terms_.place());
     } catch (const error& cause) {
-      obstacle_ = fmt::format("resolving MASTER_ADDR: {}", cause.what());
+      obstacle_ = fmt::format("resolving MASTER_ADDR: {}", detail::context_of(cause));
       return {};
     }
     reactor events;
