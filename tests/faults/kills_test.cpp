@@ -125,8 +125,10 @@ void launch(unsigned seed) {
                    fate.victim, fate.delay.count(), fate.stage, ended.out, ended.err));
   REQUIRE_FALSE(ended.timed_out);
   REQUIRE(occurrences(ended.out, "survived") == ranks - 1);
-  REQUIRE(occurrences(ended.err, "\n") == 1);
-  CHECK(ended.err.starts_with(fmt::format("cofab: rank {} ", fate.victim)));
+  // A victim that is the last to end leaves nobody to go on.
+  const std::string notice = fmt::format("cofab: going on without rank {}\n", fate.victim);
+  REQUIRE(ended.err.substr(ended.err.starts_with(notice) ? notice.size() : 0) ==
+          fmt::format("cofab: rank {} was killed by signal 9 (Killed)\n", fate.victim));
   CHECK(ended.status == 128 + SIGKILL);
   const std::vector<pid_t> pids = launcher::pids_in(ended.out);
   CHECK(pids.size() == ranks);
@@ -169,9 +171,9 @@ TEST_CASE("with --keep-going the launcher names each rank that failed, and lets 
   INFO(ended.err);
   CHECK(ended.status == 128 + SIGKILL);
   CHECK(ended.out == "done\n");
-  CHECK(ended.err.starts_with("cofab: rank 2 "));
-  CHECK(contains(ended.err, "\ncofab: rank 1 "));
-  CHECK(occurrences(ended.err, "\n") == 2);
+  CHECK(ended.err ==
+        "cofab: going on without rank 2\ncofab: going on without rank 1\n"
+        "cofab: rank 2 was killed by signal 9 (Killed)\ncofab: rank 1 exited with status 3\n");
   CHECK(run_process(launcher::job(2, "true", {"--keep-going"})).status == 0);
 }
 

@@ -1,3 +1,8 @@
+# These run on one thread.
+if(CMAKE_CXX_FLAGS MATCHES sanitize=thread)
+  return()
+endif()
+
 option(COFAB_LIBFUZZER "Build bin/fuzzer, as scripts/fuzz does" OFF)
 
 add_library(cofab_fuzz_targets OBJECT EXCLUDE_FROM_ALL

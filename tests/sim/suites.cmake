@@ -1,3 +1,8 @@
+# These run on one thread.
+if(CMAKE_CXX_FLAGS MATCHES sanitize=thread)
+  return()
+endif()
+
 cofab_suite(sim/simulate SLOW_ON host WORKERS 1)
 cofab_suite(sim/programs SLOW_ON host WORKERS 1)
 if(NOT COFAB_TEST_ONLY OR sim/programs MATCHES "${COFAB_TEST_ONLY}")
