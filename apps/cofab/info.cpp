@@ -75,7 +75,7 @@ void print_choice(const options& settings, const fabric::provider& chosen) {
                                      : "named by COFAB_PROVIDER");
   fmt::print("  interface: {}\n", !settings.interface.empty() ? "named by COFAB_INTERFACE"
                                   : chosen.interface() == "lo"
-                                      ? "loopback, as a job runs on one host"
+                                      ? "loopback on one host, and else one that reaches the peers"
                                       : "the provider's first");
   fmt::print("Ranks on this host talk through {}.\n",
              settings.shared_memory ? "shared memory, and do not use libfabric" : "this provider");

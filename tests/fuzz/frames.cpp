@@ -131,8 +131,8 @@ class attacker {
     const std::size_t length = lengths[plan.below(lengths.size())];
     const detail::control_record content(
         kind, {{plan.below(4), plan.below(4)}, plan.number(), {plan.number(), plan.number()}});
-    frame record(sizeof content + length);
-    std::memcpy(record.data(), &content, sizeof content);
+    const fabric::bytes opening = fabric::bytes_of(content);
+    frame record(opening.begin(), opening.end());
     const auto header = record_header::make(kind, length, context, tag);
     std::memcpy(record.data(), &header, sizeof header);
     record.resize(sizeof header + length);

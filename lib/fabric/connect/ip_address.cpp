@@ -80,8 +80,9 @@ bool is_routable(const sockaddr* address) noexcept {
 void put_ipv4_first(std::vector<ip_address>& addresses) {
   std::vector<ip_address> ordered;
   for (const bool ipv4 : {true, false}) {
-    std::ranges::copy_if(addresses, std::back_inserter(ordered),
-                         [=](const ip_address& each) { return (each.family() == AF_INET) == ipv4; });
+    std::ranges::copy_if(addresses, std::back_inserter(ordered), [=](const ip_address& each) {
+      return (each.family() == AF_INET) == ipv4;
+    });
   }
   addresses = std::move(ordered);
 }

@@ -8,8 +8,8 @@
 
 #include <algorithm>
 #include <cerrno>
-#include <span>
 #include <limits>
+#include <span>
 
 namespace cofab::fabric {
 namespace {
