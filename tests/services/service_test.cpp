@@ -191,6 +191,7 @@ TASK_TEST("a listener") {
   }
   SUBCASE("closes under an accept, and frees its port") {
     const both_ends ends = co_await meet(world, door);
+    // NOLINTNEXTLINE(cppcoreguidelines-avoid-capturing-lambda-coroutines): it outlives its task.
     const auto close = [&]() -> task<> {
       door.close();
       co_return;
@@ -293,6 +294,7 @@ task<> lose_the_network(comm world) {
               errc::timed_out);
   const buffer sent = pattern(64 * mib);
   buffer received(sent.size());
+  // NOLINTNEXTLINE(cppcoreguidelines-avoid-capturing-lambda-coroutines): it outlives its task.
   const auto cut = [&]() -> task<> {
     while (!has_pattern(std::span(received).first(8))) {
       co_await yield();

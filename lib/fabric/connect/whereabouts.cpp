@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <memory>
 #include <cstring>
 #include <fstream>
 
@@ -45,8 +46,8 @@ std::optional<whereabouts> whereabouts::parse(std::string_view text) {
   }
   whereabouts found;
   const std::string_view host = take_field(text);
-  const char* const end = host.data() + host.size();
-  const auto [stop, problem] = std::from_chars(host.data(), end, found.host, 16);
+  const char* const end = std::to_address(host.end());
+  const auto [stop, problem] = std::from_chars(std::to_address(host.begin()), end, found.host, 16);
   found.socket_name = take_field(text);
   if (problem != std::errc{} || stop != end || found.socket_name.empty()) {
     return std::nullopt;
