@@ -363,12 +363,13 @@ class engine final : public driver, fabric::link_events {
   template <bool Traced>
   bool on_records(peer& from, bytes frame);
   template <bool Traced>
-  bool on_eager(peer& from, const match_key& key, bytes payload);
+  bool on_eager(peer& from, const match_key& key, bytes payload, std::size_t& passed);
   bool on_run(peer& from, const match_key& key, std::uint32_t unit, bytes payload);
   bool on_eager_begin(peer& from, const match_key& key, bytes payload);
   bool on_eager_more(peer& from, bytes payload);
   static bool charge(peer& from, std::size_t size) noexcept;
   void free_credit(peer& from, std::size_t size);
+  void free_amount(peer& from, std::size_t amount);
   void store(stored_message_ptr message);
   bool take_unexpected(recv_state& op);
   stored_message_ptr unstore(stored_message& message) noexcept;

@@ -191,8 +191,10 @@ inline bool engine::charge(peer& from, std::size_t size) noexcept {
   return from.credit_spent <= 3 * from.window;
 }
 
-void engine::free_credit(peer& from, std::size_t size) {
-  from.credit_freed += credit_cost(size);
+void engine::free_credit(peer& from, std::size_t size) { free_amount(from, credit_cost(size)); }
+
+inline void engine::free_amount(peer& from, std::size_t amount) {
+  from.credit_freed += amount;
   if (from.credit_freed >= from.window / 4) [[unlikely]] {
     from.credit_spent -= from.credit_freed;
     from.bytes_received += from.credit_freed;
@@ -213,22 +215,23 @@ void engine::store(stored_message_ptr message) {
   unexpected_.add(std::move(message));
 }
 
+/// A message that finds its receive adds its cost to `passed`, which the caller settles.
 template <bool Traced>
-[[gnu::always_inline]] inline bool engine::on_eager(peer& from, const match_key& key,
-                                                    bytes payload) {
-  if (!charge(from, payload.size())) [[unlikely]] {
-    return false;
-  }
+[[gnu::always_inline]] inline bool engine::on_eager(peer& from, const match_key& key, bytes payload,
+                                                    std::size_t& passed) {
   if (recv_state* const op = posted_.take(key)) [[likely]] {
     deliver(*op, key, payload);
     Traced ? complete_delivery(*op, from) : report_completion(*op);
-    free_credit(from, payload.size());
-  } else {
-    stored_message_ptr message = stored_message::make(key, payload.size());
-    message->serial = static_cast<std::uint32_t>(from.records_received);
-    fabric::copy_bytes(message->payload().data(), payload);
-    store(std::move(message));
+    passed += credit_cost(payload.size());
+    return true;
   }
+  if (!charge(from, payload.size())) [[unlikely]] {
+    return false;
+  }
+  stored_message_ptr message = stored_message::make(key, payload.size());
+  message->serial = static_cast<std::uint32_t>(from.records_received);
+  fabric::copy_bytes(message->payload().data(), payload);
+  store(std::move(message));
   return true;
 }
 
@@ -328,14 +331,17 @@ bool engine::on_record(peer& from, record_header header, bytes payload) {
 template <bool Traced>
 inline bool engine::on_records(peer& from, bytes frame) {
   std::uint64_t uncounted = 0;
+  std::size_t passed = 0;
   const bool valid = for_each_record(frame, [&](record_header header, bytes payload) {
     if (header.kind() != record_kind::eager) {
       return on_record(from, header, payload);
     }
     ++(Traced ? from.records_received : uncounted);
-    return on_eager<Traced>(from, key_of(from, header), payload);
+    return on_eager<Traced>(from, key_of(from, header), payload, passed);
   });
   from.records_received += uncounted;
+  from.credit_spent += passed;
+  free_amount(from, passed);
   return valid;
 }
 
