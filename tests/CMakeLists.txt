@@ -101,7 +101,8 @@ endfunction()
 
 # Builds <suite>_test.cpp and adds an entry for each variant in ON (by default, host) and each
 # number of workers. Its cases that are marked `slow` get entries on the variants in SLOW_ON.
-# To save time, only the threads suites run on the simulated EFA with each number of workers.
+# To save time, only the threads suites run on rxm, shm and the simulated EFA with each number of
+# workers.
 function(cofab_suite suite)
   if(COFAB_TEST_ONLY AND NOT suite MATCHES "${COFAB_TEST_ONLY}")
     return()
@@ -129,7 +130,7 @@ function(cofab_suite suite)
       set_tests_properties(${name} PROPERTIES LABELS slow RUN_SERIAL TRUE TIMEOUT 7200)
     endforeach()
     if(NOT suite MATCHES threads)
-      list(REMOVE_ITEM arg_ON ${efa_paths})
+      list(REMOVE_ITEM arg_ON ${efa_paths} rxm shm)
       list(REMOVE_ITEM arg_SLOW_ON ${efa_paths})
     endif()
   endforeach()

@@ -26,7 +26,7 @@ std::shared_ptr<runtime_parts> runtime_parts::make(std::unique_ptr<fabric::netwo
   for (std::uint32_t peer = 0; peer < parts->network->size(); ++peer) {
     world->members.push_back({peer, 0});
   }
-  parts->messaging.enrol_inside(world);
+  parts->messaging.enrol(world, parts->scheduler.first_worker());
   parts->world = comm(std::move(world));
   return parts;
 }
