@@ -17,10 +17,6 @@ bool has_died(const peer* other) noexcept {
 
 void engine::enrol(const std::shared_ptr<comm_state>& comm, worker& here) {
   const visit inside(*this, here);
-  enrol_inside(comm);
-}
-
-void engine::enrol_inside(const std::shared_ptr<comm_state>& comm) {
   if (comm->connection) {
     comm->connection->contexts.push_back(comm->context);
   }

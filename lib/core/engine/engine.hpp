@@ -95,9 +95,8 @@ class engine final : public driver, fabric::link_events {
   /// Discards what still comes for `sequence`, in which this rank has done its part.
   void retire(const comm_state& comm, std::uint64_t sequence, worker& here);
 
-  /// Has the collectives of `comm` fail when a member dies. The second is for before workers run.
+  /// Has the collectives of `comm` fail when a member dies.
   void enrol(const std::shared_ptr<comm_state>& comm, worker& here);
-  void enrol_inside(const std::shared_ptr<comm_state>& comm);
 
   /// Fails all collectives of a communicator that this rank will never use.
   void renounce(const comm_state& comm, worker& here);
