@@ -8,9 +8,9 @@
 
 #include <algorithm>
 #include <charconv>
-#include <memory>
 #include <cstring>
 #include <fstream>
+#include <memory>
 
 namespace cofab::fabric {
 namespace {
