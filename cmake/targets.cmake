@@ -39,6 +39,8 @@ function(cofab_layer name)
   # Position-independent code may otherwise not inline the library's own functions.
   # Merging neighbouring fields into vector loads stalls on the narrow stores just before them.
   target_compile_options(cofab_${name} PRIVATE -fno-semantic-interposition -fno-tree-slp-vectorize)
+  # Otherwise the speed of small messages moves by several percent with the order of linking.
+  target_compile_options(cofab_${name} PRIVATE -falign-functions=64)
   if(BUILD_SHARED_LIBS)
     # Each use of a thread-local would otherwise call the loader.
     target_compile_options(cofab_${name} PRIVATE -ftls-model=initial-exec)

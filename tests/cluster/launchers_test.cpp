@@ -1,5 +1,6 @@
 // Unchanged programs under other projects' launchers.
 
+#include "apps/launcher_support.hpp"
 #include "cluster/site.hpp"
 
 #include <fmt/core.h>
@@ -9,10 +10,10 @@ namespace cofab::test {
 namespace {
 
 /// Gives the command that starts ranks on the first hosts.
-using launcher = std::function<words(int hosts, int per_host)>;
+using job_starter = std::function<words(int hosts, int per_host)>;
 
-[[maybe_unused]] launcher open_mpi(const std::string& program, const words& options,
-                                   const words& wrapper = {}) {
+[[maybe_unused]] job_starter open_mpi(const std::string& program, const words& options,
+                                      const words& wrapper = {}) {
   return [=](int hosts, int per_host) {
     std::string slots = fmt::format("h0:{}", per_host);
     for (int host = 1; host < hosts; ++host) {
@@ -25,7 +26,7 @@ using launcher = std::function<words(int hosts, int per_host)>;
 
 class trial {
  public:
-  explicit trial(launcher how) : how_(std::move(how)) {}
+  explicit trial(job_starter how) : how_(std::move(how)) {}
 
   [[nodiscard]] const site& place() const noexcept { return place_; }
 
@@ -36,7 +37,7 @@ class trial {
 
  private:
   site place_;
-  launcher how_;
+  job_starter how_;
 };
 
 const words impatient{"COFAB_START_TIMEOUT=100ms"};
@@ -51,12 +52,18 @@ words after_script(const char* script, const char* scenario) {
 [[maybe_unused]] void check_pmix(const trial& launch, bool reports_states) {
   check_heat(output_of(launch.run(3, 2, heat_solver())));
 
-  const outcome absent =
-      launch.run(1, 3, after_script("exit", "miss-rank-0"), reports_states ? words{} : impatient);
+  // Open MPI ends the job itself if another rank has joined by then, so they wait until it is
+  // reaped.
+  const launcher::scratch folder;
+  const char* const script =
+      "if [ $PMIX_RANK = 0 ]; then echo $$ >\"$1\"; exit; fi; "
+      "while [ ! -s \"$1\" ] || kill -0 $(cat \"$1\") 2>&-; do sleep 0.01; done; "
+      "sleep 0.2; exec \"$0\" miss-rank-0";
+  const words vanish{"sh", "-c", script, COFAB_RANK_PROGRAM, folder.file("pid", "")};
+  const outcome absent = launch.run(1, 3, vanish, reports_states ? words{} : impatient);
   INFO(absent.out, absent.err);
   CHECK_FALSE(absent.timed_out);
-  // Open MPI ends the job itself if another rank had joined by then.
-  CHECK((occurrences(absent.out, "failed recv") == 2 || contains(absent.err, "without calling")));
+  CHECK(occurrences(absent.out, "failed recv") == 2);
 }
 
 /// Several runtimes in turn, a rank that leaves early, one that starts late, and nested launchers.
@@ -83,7 +90,7 @@ words after_script(const char* script, const char* scenario) {
 
 #ifdef COFAB_OPEN_MPI_RANK
 // The launchers' own traffic must be kept off the dead end.
-launcher debian_mpirun() {
+job_starter debian_mpirun() {
   return open_mpi("mpirun.openmpi", {"--mca", "plm_rsh_agent", COFAB_SITE, "--mca", "routed",
                                      "direct", "--mca", "oob_tcp_if_include", "eth0"});
 }
@@ -113,7 +120,7 @@ TEST_CASE("inside a program of Open MPI") {
 
 #ifdef COFAB_OPEN_MPI_5
 /// Left alone, it would put its own libraries first on the other hosts only.
-launcher open_mpi_5(const std::string& libraries = "") {
+job_starter open_mpi_5(const std::string& libraries = "") {
   return open_mpi(
       COFAB_OPEN_MPI_5 "/bin/mpirun",
       {"--prtemca", "plm_ssh_agent", COFAB_SITE, "--prtemca", "prte_if_include", "eth0"},
