@@ -35,10 +35,15 @@ Number parse_number(const std::string& option, const std::string& text, Number l
       option, fmt::format("expected {} from {} to {}, not '{}'", kind, low, high, text));
 }
 
-std::chrono::milliseconds parse_seconds(const std::string& option, const std::string& text,
-                                        double low, double high) {
-  return std::chrono::ceil<std::chrono::milliseconds>(
-      std::chrono::duration<double>(parse_number(option, text, low, high)));
+/// `Target` is `milliseconds`, or an optional of them.
+template <class Target>
+void add_seconds_option(CLI::App& command, const std::string& name, Target& target, double low,
+                        double high, const std::string& help) {
+  const auto store = [name, &target, low, high](const std::string& text) {
+    target = std::chrono::ceil<std::chrono::milliseconds>(
+        std::chrono::duration<double>(parse_number(name, text, low, high)));
+  };
+  command.add_option_function<std::string>(name, store, help)->type_name("SECONDS");
 }
 
 struct run_usage : CLI::Formatter {
@@ -63,23 +68,12 @@ CLI::App* add_run_command(CLI::App& app, run_options& options) {
           "Give each rank its own cores if they fit (default), or do not")
       ->type_name("MODE")
       ->check(CLI::IsMember({"cores", "none"}));
-  command
-      ->add_option_function<std::string>(
-          "--grace",
-          [&](const std::string& text) {
-            options.grace = parse_seconds("--grace", text, 0, max_grace_seconds);
-          },
-          fmt::format("Time between asking ranks to end and killing them (default {})",
-                      std::chrono::duration<double>(options.grace).count()))
-      ->type_name("SECONDS");
-  command
-      ->add_option_function<std::string>(
-          "--hang-timeout",
-          [&](const std::string& text) {
-            options.hang_timeout = parse_seconds("--hang-timeout", text, 0.1, max_wait_seconds);
-          },
-          "Report and end the job once every rank has waited this long with no progress")
-      ->type_name("SECONDS");
+  add_seconds_option(*command, "--grace", options.grace, 0, max_grace_seconds,
+                     fmt::format("Time between asking ranks to end and killing them (default {})",
+                                 std::chrono::duration<double>(options.grace).count()));
+  add_seconds_option(
+      *command, "--hang-timeout", options.hang_timeout, 0.1, max_wait_seconds,
+      "Report and end the job once every rank has waited this long with no progress");
   command->add_flag("--label", options.label, "Start each line of output with its rank");
   command->add_flag("--keep-going", options.keep_going,
                     "Let the other ranks finish when one fails");
@@ -97,15 +91,9 @@ CLI::App* add_inspect_command(CLI::App& app, inspect_options& options) {
           "A rank or its launcher, if you run more than one job")
       ->type_name("");
   command->add_flag("--json", options.json, "Print all of it as JSON, with the counters");
-  command
-      ->add_option_function<std::string>(
-          "--wait",
-          [&](const std::string& text) {
-            options.patience = parse_seconds("--wait", text, 0.001, max_wait_seconds);
-          },
-          fmt::format("Time after which a silent rank counts as computing (default {})",
-                      std::chrono::duration<double>(options.patience).count()))
-      ->type_name("SECONDS");
+  add_seconds_option(*command, "--wait", options.patience, 0.001, max_wait_seconds,
+                     fmt::format("Time after which a silent rank counts as computing (default {})",
+                                 std::chrono::duration<double>(options.patience).count()));
   return command;
 }
 
