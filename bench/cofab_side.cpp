@@ -30,9 +30,19 @@ void sample(cofab::runtime& rt, bench::trial& trial) {
   }
 }
 
-void sample(cofab::runtime& rt, const plan& todo) {
+/// Collective. Each of the first `timed` ranks exchanges a message with each other rank.
+cofab::task<> meet_bystanders(cofab::comm world, int timed) {
+  const bool bystander = world.rank() >= timed;
+  char greeting = 0;
+  for (int other = bystander ? 0 : timed; other < (bystander ? timed : world.size()); ++other) {
+    co_await world.send(other, go_tag, greeting);
+    co_await world.recv(other, go_tag, greeting);
+  }
+}
+
+void sample(cofab::runtime& rt, const plan& todo, int timed) {
   asio_host server(rt);
-  board shared(todo.directory, rt.world().rank(), rt.world().size());
+  board shared(todo.directory, rt.world().rank(), timed);
   run_trials(todo, shared, [&](bench::trial& trial) {
     if (trial.work().under_asio) {
       while (trial.next()) {
@@ -56,8 +66,13 @@ int main(int argc, char** argv) {
     }
     rt.emplace(settings);
     rt->block_on(rt->world().barrier());
-    if (!plan.work.empty()) {
-      bench::cofab_side::sample(*rt, plan);
+    const int timed = rt->world().size() - plan.bystanders();
+    rt->block_on(bench::cofab_side::meet_bystanders(rt->world(), timed));
+    if (!plan.work.empty() && rt->world().rank() < timed) {
+      bench::cofab_side::sample(*rt, plan, timed);
+    }
+    if (plan.bystanders() != 0) {
+      rt->block_on(rt->world().barrier());
     }
     return 0;
   });

@@ -1,11 +1,11 @@
-// Prints the table of workloads for bench/run, one JSON object per line.
+// Prints the workloads for bench/run, one JSON object per line.
 
 #include <fmt/format.h>
 
 #include <string>
 #include <string_view>
 
-#include "common/workloads.hpp"
+#include "common/sweep.hpp"
 
 namespace {
 
@@ -59,7 +59,7 @@ std::string to_json(const bench::goal& goal) {
 
 int main() {
   using bench::metric;
-  for (const bench::workload& work : bench::workloads) {
+  for (const bench::workload& work : bench::every_workload()) {
     fmt::print(R"({{"name": "{}", "family": "{}", "unit": "{}", )"
                R"("higher_is_better": {}, "whole_command": {}, )"
                R"("follows_hop": {}, "ranks": {}, "threads": {}, "workers": {}, "cores": {}, )"
@@ -67,8 +67,8 @@ int main() {
                "\n",
                work.name, name(family_of(work.kind)), unit(work.figure),
                work.figure == metric::rate || work.figure == metric::bandwidth,
-               work.figure == metric::wall_time, work.follows_hop(), work.ranks, work.threads,
-               work.workers, work.cores, work.rivals, work.baseline, to_json(work.same_host),
-               to_json(work.tcp));
+               work.figure == metric::wall_time, work.follows_hop(), work.ranks + work.bystanders(),
+               work.threads, work.workers, work.cores, work.rivals, work.baseline,
+               to_json(work.same_host), to_json(work.tcp));
   }
 }

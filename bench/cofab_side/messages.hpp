@@ -3,9 +3,12 @@
 
 #include <cofab/cofab.hpp>
 
+#include <algorithm>
 #include <atomic>
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <span>
 #include <vector>
 
@@ -20,29 +23,121 @@ inline constexpr cofab::tag ack_tag{bench::ack_tag};
 
 inline cofab::task<> ring(cofab::comm world, bench::trial& trial) {
   payload& data = trial.data();
-  const int next = (world.rank() + 1) % world.size();
-  const int previous = (world.rank() + world.size() - 1) % world.size();
+  const int size = trial.work().ranks;
+  const int next = (world.rank() + 1) % size;
+  const int previous = (world.rank() + size - 1) % size;
   if (world.rank() == 0) {
     for (std::size_t left = trial.iterations(); left > 0; --left) {
       data.produce();
-      co_await world.send(next, data_tag, data.out());
-      co_await world.recv(previous, data_tag, data.in());
+      co_await world.send(next, data_tag, data.outgoing());
+      co_await world.recv(previous, data_tag, data.incoming());
       data.consume();
     }
   } else {
     for (std::size_t left = trial.iterations(); left > 0; --left) {
-      co_await world.recv(previous, data_tag, data.in());
+      co_await world.recv(previous, data_tag, data.incoming());
       data.consume();
       data.produce();
-      co_await world.send(next, data_tag, data.out());
+      co_await world.send(next, data_tag, data.outgoing());
     }
+  }
+}
+
+/// Ping-pong through the other ways to send and receive.
+inline cofab::task<> varied_ring(cofab::comm world, bench::trial& trial) {
+  const manner calls = trial.work().calls;
+  const int other = 1 - world.rank();
+  const auto out = trial.data().outgoing();
+  const auto in = trial.data().incoming();
+  auto sender = world.persistent_send(other, data_tag, out);
+  auto receiver = world.persistent_recv(other, data_tag, in);
+  cofab::message latest;
+  for (std::size_t step = 0; step < 2 * trial.iterations(); ++step) {
+    const bool sending = step % 2 == static_cast<std::size_t>(world.rank());
+    if (calls == manner::persistent && sending) {
+      co_await sender;
+    } else if (calls == manner::persistent) {
+      co_await receiver;
+    } else if (calls == manner::synchronous && sending) {
+      co_await world.ssend(other, data_tag, out);
+    } else if (calls == manner::buffered && sending) {
+      co_await world.bsend(other, data_tag, out);
+    } else if (sending) {
+      co_await world.send(other, data_tag, out);
+    } else if (calls == manner::wildcard) {
+      co_await world.recv(cofab::any_source, cofab::any_tag, in);
+    } else if (calls == manner::unsized) {
+      latest = co_await world.recv(other, data_tag);
+    } else {
+      if (calls == manner::probed) {
+        co_await world.probe(other, data_tag);
+      }
+      co_await world.recv(other, data_tag, in);
+    }
+  }
+  co_await world.flush();
+  trial.pause_clock();
+  std::ranges::copy(latest.bytes(), in.begin());
+}
+
+inline void blocking_ring(cofab::runtime& rt, bench::trial& trial) {
+  const cofab::comm world = rt.world();
+  const int other = 1 - world.rank();
+  for (std::size_t step = 0; step < 2 * trial.iterations(); ++step) {
+    if (step % 2 == static_cast<std::size_t>(world.rank())) {
+      rt.block_on(world.send(other, data_tag, trial.data().outgoing()));
+    } else {
+      rt.block_on(world.recv(other, data_tag, trial.data().incoming()));
+    }
+  }
+}
+
+/// Ping-pong beside a crowd, which is gathered and dismissed off the clock.
+inline cofab::task<> crowded_ring(cofab::scope& waiting, cofab::comm world, bench::trial& trial) {
+  trial.pause_clock();
+  const crowd beside = trial.work().beside;
+  const std::size_t count = trial.work().crowd_size;
+  const int other = 1 - world.rank();
+  word unused = 0;
+  std::vector<cofab::comm> others;
+  for (std::size_t i = 0; i < count; ++i) {
+    if (beside == crowd::receives) {
+      waiting.spawn(world.recv(other, cofab::tag{i}));
+    } else if (beside == crowd::messages) {
+      co_await world.send(other, cofab::tag{i}, unused);
+    } else if (beside == crowd::communicators) {
+      others.push_back(co_await world.dup());
+      waiting.spawn(others.back().recv(other, data_tag));
+    } else {
+      waiting.spawn(cofab::sleep_for(std::chrono::hours(1)));
+    }
+  }
+  co_await cofab::yield();
+  co_await world.barrier();
+  trial.resume_clock();
+  co_await ring(world, trial);
+  trial.pause_clock();
+  for (std::size_t i = 0; beside == crowd::messages && i < count; ++i) {
+    co_await world.recv(other, cofab::tag{i}, unused);
+  }
+  waiting.cancel();
+}
+
+inline void ring_pass(cofab::runtime& rt, bench::trial& trial) {
+  const workload& work = trial.work();
+  if (work.beside != crowd::none && work.beside != crowd::peers) {
+    rt.block_on(cofab::with_scope(crowded_ring, rt.world(), std::ref(trial)));
+  } else if (work.calls == manner::blocking) {
+    blocking_ring(rt, trial);
+  } else {
+    rt.block_on((work.calls == manner::plain ? ring : varied_ring)(rt.world(), trial));
   }
 }
 
 inline auto send_window(const cofab::comm& comm, payload& data, std::size_t window,
                         std::vector<cofab::send_op>& sends) {
   for (std::size_t i = 0; i < window; ++i) {
-    sends.push_back(comm.send(1, data_tag, data.out(i)));
+    sends.push_back(comm.send(1, data_tag, data.outgoing(i)));
   }
   return cofab::when_all(sends);
 }
@@ -50,7 +145,7 @@ inline auto send_window(const cofab::comm& comm, payload& data, std::size_t wind
 inline auto receive_window(const cofab::comm& comm, payload& data, std::size_t window,
                            std::vector<cofab::recv_op>& receives) {
   for (std::size_t i = 0; i < window; ++i) {
-    receives.push_back(comm.recv(0, data_tag, data.in(i)));
+    receives.push_back(comm.recv(0, data_tag, data.incoming(i)));
   }
   return cofab::when_all(receives);
 }
@@ -60,14 +155,14 @@ inline cofab::task<> stream(cofab::comm world, bench::trial& trial) {
   const std::size_t window = trial.work().window;
   std::uint32_t signal = 0;
   if (world.rank() == 0) {
-    const bool buffered = trial.work().buffered;
+    const bool buffered = trial.work().calls == manner::buffered;
     std::vector<cofab::send_op> sends;
     sends.reserve(window);
     for (std::size_t left = trial.iterations(); left > 0; --left) {
       data.produce();
       if (buffered) {
         for (std::size_t i = 0; i < window; ++i) {
-          co_await world.bsend(1, data_tag, data.out(i));
+          co_await world.bsend(1, data_tag, data.outgoing(i));
         }
       } else {
         co_await send_window(world, data, window, sends);
@@ -144,10 +239,10 @@ inline cofab::task<> match(cofab::comm world, bench::trial& trial) {
 inline cofab::task<> idle(cofab::comm world, bench::trial& trial) {
   payload& data = trial.data();
   if (world.rank() == 0) {
-    co_await world.recv(1, data_tag, data.in());
+    co_await world.recv(1, data_tag, data.incoming());
   } else {
     co_await cofab::sleep_for(idle_time);
-    co_await world.send(0, data_tag, data.out());
+    co_await world.send(0, data_tag, data.outgoing());
   }
 }
 
@@ -155,7 +250,7 @@ inline void message_pass(cofab::runtime& rt, bench::trial& trial,
                          std::span<const cofab::comm> lanes) {
   switch (trial.work().kind) {
     case pattern::ring:
-      return rt.block_on(ring(rt.world(), trial));
+      return ring_pass(rt, trial);
     case pattern::stream:
       return rt.block_on(stream(rt.world(), trial));
     case pattern::match:

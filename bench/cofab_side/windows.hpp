@@ -93,6 +93,23 @@ inline cofab::task<> fetch_add(lock_epoch& epoch, bench::trial& trial) {
   trial.data().check_fetched(total, trial.iterations());
 }
 
+inline cofab::task<> put_notify(window& win, bench::trial& trial) {
+  const int peer = peer_of(trial);
+  const cofab::tag landed{bench::data_tag};
+  trial.pause_clock();
+  auto epoch = co_await win.lock(peer, cofab::lock_mode::shared);
+  trial.resume_clock();
+  for (std::size_t step = 0; step < 2 * trial.iterations(); ++step) {
+    if (step % 2 == static_cast<std::size_t>(trial.rank())) {
+      co_await epoch.put_notify(peer, 0, trial.data().out(), landed);
+    } else {
+      co_await win.wait_notify(peer, landed);
+    }
+  }
+  trial.pause_clock();
+  co_await epoch.unlock();
+}
+
 /// Rank 0 runs `loop` inside one lock epoch, which opens and closes off the clock.
 inline cofab::task<> under_lock(window& win, bench::trial& trial,
                                 cofab::task<> (*loop)(lock_epoch&, bench::trial&)) {
@@ -120,6 +137,8 @@ inline cofab::task<> window_pass(window& win, bench::trial& trial) {
       return under_lock(win, trial, accumulate);
     case pattern::fetch_add:
       return under_lock(win, trial, fetch_add);
+    case pattern::put_notify:
+      return put_notify(win, trial);
     default:
       throw unsupported(trial.work());
   }

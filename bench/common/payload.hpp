@@ -25,7 +25,8 @@ class payload {
         ranks_(work.ranks),
         source_((rank + work.ranks - 1) % work.ranks),
         thread_(thread),
-        message_words_(work.bytes / sizeof(word)),
+        message_bytes_(work.bytes),
+        message_words_((work.bytes + sizeof(word) - 1) / sizeof(word)),
         stride_(work.one_buffer ? 0 : message_words_),
         words_(buffer_words(work)),
         out_memory_(work.sends(rank_) ? words_ : 0),
@@ -35,7 +36,16 @@ class payload {
   std::span<const word> out(std::size_t index = 0) const { return slot(out_, index); }
   std::span<word> in(std::size_t index = 0) { return slot(in_, index); }
 
-  /// The same for all messages at once. An all-to-all has one for each rank.
+  /// The same to the byte.
+  std::span<const std::byte> outgoing(std::size_t index = 0) const {
+    return std::as_bytes(out(index)).first(message_bytes_);
+  }
+  std::span<std::byte> incoming(std::size_t index = 0) {
+    return std::as_writable_bytes(in(index)).first(message_bytes_);
+  }
+
+  /// The same for all messages at once. Collectives that deal out or collect have one for each
+  /// rank.
   std::span<const word> all_out() const { return out_; }
   std::span<word> all_in() { return in_; }
 
@@ -113,9 +123,15 @@ class payload {
 
   bool accumulates() const { return kind_ == pattern::accumulate || kind_ == pattern::fetch_add; }
 
+  bool sums() const {
+    return kind_ == pattern::reduce || kind_ == pattern::allreduce || kind_ == pattern::scan;
+  }
+  bool deals_out() const { return kind_ == pattern::alltoall || kind_ == pattern::scatter; }
+  bool collects() const { return kind_ == pattern::allgather || kind_ == pattern::gather; }
+
   std::size_t buffer_words(const workload& work) const {
     const auto messages =
-        kind_ == pattern::alltoall ? static_cast<std::size_t>(ranks_) : work.window;
+        deals_out() || collects() ? static_cast<std::size_t>(ranks_) : work.window;
     return (messages - 1) * stride_ + message_words_;
   }
 
@@ -126,18 +142,26 @@ class payload {
   /// Checks the next generation, which has been added up `times` times.
   void read(word times) {
     ++reads_;
-    if (kind_ == pattern::allreduce) {
+    if (sums()) {
+      const int senders = kind_ == pattern::scan ? rank_ + 1 : ranks_;
       word total = 0;
-      for (int sender = 0; sender < ranks_; ++sender) {
+      for (int sender = 0; sender < senders; ++sender) {
         total += first_word(sender, reads_);
       }
-      compare(in_, total, static_cast<word>(ranks_) * step);
-    } else if (kind_ == pattern::alltoall) {
-      const word earlier_blocks = static_cast<word>(rank_) * message_words_ * step;
+      compare(in_, total, static_cast<word>(senders) * step);
+    } else if (deals_out() || collects()) {
+      const word earlier_blocks =
+          deals_out() ? static_cast<word>(rank_) * message_words_ * step : 0;
       for (int sender = 0; sender < ranks_; ++sender) {
         compare(in(static_cast<std::size_t>(sender)), first_word(sender, reads_) + earlier_blocks,
                 step);
       }
+    } else if (const std::size_t odd = message_bytes_ % sizeof(word); odd != 0 && !in_.empty()) {
+      const word first = first_word(source_, reads_);
+      compare(in_.first(in_.size() - 1), first, step);
+      // Bytes behind the message must still be zero.
+      const word last = first + (in_.size() - 1) * step;
+      wrong_bits_ |= in_.back() ^ (last & ((word{1} << 8 * odd) - 1));
     } else {
       compare(in_, times * first_word(source_, reads_), times * step);
     }
@@ -168,6 +192,7 @@ class payload {
   int ranks_;
   int source_;
   int thread_;
+  std::size_t message_bytes_;
   std::size_t message_words_;
   std::size_t stride_;
   std::size_t words_;

@@ -9,7 +9,7 @@
 #include <string_view>
 #include <vector>
 
-#include "workloads.hpp"
+#include "sweep.hpp"
 
 namespace bench {
 
@@ -22,11 +22,13 @@ struct plan {
   // These are set up once per process, so all workloads of a plan agree on them.
   int threads() const { return work.empty() ? 1 : work.front().threads; }
   int workers() const { return work.empty() ? 1 : work.front().workers; }
+  int bystanders() const { return work.empty() ? 0 : work.front().bystanders(); }
 };
 
 inline const workload& find_workload(std::string_view name) {
-  const auto* found = std::ranges::find(workloads, name, &workload::name);
-  if (found == workloads.end()) {
+  static const std::vector<workload> known = every_workload();
+  const auto found = std::ranges::find(known, name, &workload::name);
+  if (found == known.end()) {
     throw std::invalid_argument("there is no workload named " + std::string(name));
   }
   return *found;
@@ -52,9 +54,10 @@ inline plan parse_plan(int argc, char** argv) {
   plan parsed{.directory = argv[1], .budget = parse_milliseconds(argv[2]), .work = {}};
   for (int i = 3; i < argc; ++i) {
     const workload& added = parsed.work.emplace_back(find_workload(argv[i]));
-    if (added.threads != parsed.threads() || added.workers != parsed.workers()) {
+    if (added.threads != parsed.threads() || added.workers != parsed.workers() ||
+        added.bystanders() != parsed.bystanders()) {
       throw std::invalid_argument(std::string(added.name) + " and " + argv[3] +
-                                  " differ in threads or workers, so run them apart");
+                                  " differ in threads, workers or ranks, so run them apart");
     }
   }
   return parsed;

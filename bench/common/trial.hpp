@@ -89,7 +89,7 @@ class trial {
   }
 
   void begin_pass() {
-    if (report_.empty()) {
+    if (samples_ == 0) {
       deadline_ = clock::now() + budget_;
     }
     std::ranges::for_each(data_, &payload::begin_sample);
@@ -116,7 +116,7 @@ class trial {
     } else if (elapsed_ >= work_.sample_time / 2) {
       record(figure(cpu), hop_after);
     }
-    if (!report_.empty() && clock::now() >= deadline_) {
+    if (samples_ >= work_.least_samples && clock::now() >= deadline_) {
       return 0;
     }
     const double growth = std::min(work_.sample_time / elapsed_, 10.0);
@@ -148,6 +148,7 @@ class trial {
   }
 
   void record(double value, double hop_after) {
+    ++samples_;
     report_ += "sample " + std::string(work_.name) + ' ' + std::to_string(value) + ' ' +
                std::to_string(hop_before_) + ' ' + std::to_string(hop_after) + '\n';
   }
@@ -163,6 +164,7 @@ class trial {
   seconds elapsed_{};
   std::clock_t cpu_before_ = 0;
   double hop_before_ = 0;
+  std::size_t samples_ = 0;
   std::string report_;
 };
 

@@ -30,10 +30,16 @@ enum class pattern {
   get,         ///< The same with a get.
   accumulate,  ///< The same with a sum into the target's memory.
   fetch_add,   ///< The same with one element, whose old value comes back.
+  put_notify,  ///< Ping-pong through the window: a put, and word that it has landed.
 
   barrier,
   broadcast,  ///< From each rank in turn, so that no root can run ahead.
-  allreduce,  ///< A sum.
+  reduce,     ///< A sum. Its root, and that of the next two, takes turns likewise.
+  gather,
+  scatter,
+  allreduce,
+  scan,
+  allgather,
   alltoall,
 
   yield,      ///< One task gives way to the scheduler, again and again.
@@ -58,10 +64,16 @@ constexpr family family_of(pattern kind) {
     case pattern::get:
     case pattern::accumulate:
     case pattern::fetch_add:
+    case pattern::put_notify:
       return family::windows;
     case pattern::barrier:
     case pattern::broadcast:
+    case pattern::reduce:
+    case pattern::gather:
+    case pattern::scatter:
     case pattern::allreduce:
+    case pattern::scan:
+    case pattern::allgather:
     case pattern::alltoall:
       return family::collectives;
     case pattern::yield:
@@ -72,6 +84,21 @@ constexpr family family_of(pattern kind) {
   }
   return family::startup;
 }
+
+/// Which calls move the messages.
+enum class manner {
+  plain,
+  blocking,     ///< cofab has no task, and calls `block_on` for each operation.
+  probed,       ///< Each receive starts only once a probe has seen its message.
+  wildcard,     ///< Receives name neither source nor tag.
+  unsized,      ///< The receiver does not know the size, and allocates for each message.
+  synchronous,  ///< `ssend`.
+  buffered,     ///< cofab awaits one `bsend` after another. MPI sends as ever.
+  persistent,
+};
+
+/// What a rank has many of, and does not use, while it is timed.
+enum class crowd { none, receives, messages, communicators, timers, peers };
 
 enum class metric {
   latency,     ///< Microseconds per message.
@@ -105,11 +132,13 @@ struct workload {
   std::string_view name;
   pattern kind;
   metric figure;
-  std::size_t bytes = 8;    ///< Per message; a multiple of 8.
+  std::size_t bytes = 8;    ///< Per message. Only messages that share a buffer may end in mid-word.
   std::size_t window = 1;   ///< Messages, or puts, per sender and iteration.
   bool one_buffer = false;  ///< The whole window uses the same memory, as in the OSU benchmarks.
   bool touched = false;     ///< Every buffer is written before its send and read after its receive.
-  bool buffered = false;    ///< cofab awaits one `bsend` after another. MPI sends as ever.
+  manner calls = manner::plain;
+  crowd beside = crowd::none;
+  std::size_t crowd_size = 0;
   int sender = every_rank;  ///< Data goes from each sender to the next rank.
   int ranks = 2;
   int threads = 1;          ///< Plain threads that communicate, per rank.
@@ -117,6 +146,7 @@ struct workload {
   bool under_asio = false;  ///< cofab is driven by nothing but `io_context::run()`.
   int cores = 0;            ///< Confines the job to this many cores; zero does not.
   std::chrono::milliseconds sample_time{4};
+  std::size_t least_samples = 1;
   std::string_view rivals = "mpi";  ///< The league of peers in runner/contenders.py, if any.
   std::string_view baseline{};      ///< The workload on cofab itself that this one is set against.
   goal same_host{};
@@ -131,7 +161,13 @@ struct workload {
 
   /// Whether rank 1 takes no part in the epochs of rank 0.
   constexpr bool passive_target() const {
-    return family_of(kind) == family::windows && kind != pattern::pscw && kind != pattern::fence;
+    return family_of(kind) == family::windows && kind != pattern::pscw && kind != pattern::fence &&
+           kind != pattern::put_notify;
+  }
+
+  /// Ranks beyond `ranks`, which only get in touch with those and then wait for the end.
+  constexpr int bystanders() const {
+    return beside == crowd::peers ? static_cast<int>(crowd_size) : 0;
   }
 
   /// Threads that communicate at once have a communicator each.
@@ -161,7 +197,7 @@ inline constexpr std::array workloads{
              .window = 64, .sender = 0,
              .same_host = {.ratio = 3}, .tcp = {.ratio = 15}},
     workload{.name = "rate_8_bsend", .kind = pattern::stream, .figure = metric::rate,
-             .window = 64, .buffered = true, .sender = 0,
+             .window = 64, .calls = manner::buffered, .sender = 0,
              .same_host = {.ratio = 3}, .tcp = {.ratio = 15}},
     workload{.name = "bandwidth_1m", .kind = pattern::stream, .figure = metric::bandwidth,
              .bytes = mib, .window = 64, .one_buffer = true, .sender = 0,
@@ -287,6 +323,7 @@ inline void check_fibonacci(int result) {
 inline constexpr int data_tag = 32'000;
 inline constexpr int go_tag = 32'001;
 inline constexpr int ack_tag = 32'002;
+// A crowd uses the tags below its size.
 
 /// The numbers below `count`, in a scrambled order that is the same on every run and side.
 inline std::vector<std::size_t> scrambled(std::size_t count) {

@@ -10,49 +10,48 @@
 
 namespace bench::mpi_side {
 
-inline void barrier(bench::trial& trial) {
+/// Calls `call(root)` in each iteration, for each of the first `roots` ranks.
+template <typename Call>
+void repeat(const bench::trial& trial, int roots, Call call) {
   for (std::size_t left = trial.iterations(); left > 0; --left) {
-    MPI_Barrier(MPI_COMM_WORLD);
-  }
-}
-
-inline void broadcast(bench::trial& trial) {
-  payload& data = trial.data();
-  for (std::size_t left = trial.iterations(); left > 0; --left) {
-    for (int root = 0; root < trial.work().ranks; ++root) {
-      const auto buffer = data.broadcast_from(root);
-      MPI_Bcast(buffer.data(), count(buffer), MPI_UINT64_T, root, MPI_COMM_WORLD);
+    for (int root = 0; root < roots; ++root) {
+      call(root);
     }
   }
 }
 
-inline void allreduce(bench::trial& trial) {
-  const auto out = trial.data().out();
-  const auto in = trial.data().in();
-  for (std::size_t left = trial.iterations(); left > 0; --left) {
-    MPI_Allreduce(out.data(), in.data(), count(in), MPI_UINT64_T, MPI_SUM, MPI_COMM_WORLD);
-  }
-}
-
-inline void alltoall(bench::trial& trial) {
-  payload& data = trial.data();
-  const int block = count(data.out());
-  for (std::size_t left = trial.iterations(); left > 0; --left) {
-    MPI_Alltoall(data.all_out().data(), block, MPI_UINT64_T, data.all_in().data(), block,
-                 MPI_UINT64_T, MPI_COMM_WORLD);
-  }
-}
-
 inline void collective_pass(bench::trial& trial) {
+  payload& data = trial.data();
+  const word* const out = data.out().data();
+  word* const in = data.in().data();
+  const int words = count(data.out());
+  MPI_Datatype type = MPI_UINT64_T;
+  MPI_Comm world = MPI_COMM_WORLD;
+  const auto plain = [&](auto call) { repeat(trial, 1, [call](int) { call(); }); };
+  const auto rooted = [&](auto call) { repeat(trial, trial.work().ranks, call); };
   switch (trial.work().kind) {
     case pattern::barrier:
-      return barrier(trial);
+      return plain([&] { MPI_Barrier(world); });
     case pattern::broadcast:
-      return broadcast(trial);
+      return rooted(
+          [&](int root) { MPI_Bcast(data.broadcast_from(root).data(), words, type, root, world); });
+    case pattern::reduce:
+      return rooted([&](int root) { MPI_Reduce(out, in, words, type, MPI_SUM, root, world); });
+    case pattern::gather:
+      return rooted([&](int root) { MPI_Gather(out, words, type, in, words, type, root, world); });
+    case pattern::scatter:
+      return rooted([&](int root) {
+        word* const part = data.in(static_cast<std::size_t>(root)).data();
+        MPI_Scatter(out, words, type, part, words, type, root, world);
+      });
     case pattern::allreduce:
-      return allreduce(trial);
+      return plain([&] { MPI_Allreduce(out, in, words, type, MPI_SUM, world); });
+    case pattern::scan:
+      return plain([&] { MPI_Scan(out, in, words, type, MPI_SUM, world); });
+    case pattern::allgather:
+      return plain([&] { MPI_Allgather(out, words, type, in, words, type, world); });
     case pattern::alltoall:
-      return alltoall(trial);
+      return plain([&] { MPI_Alltoall(out, words, type, in, words, type, world); });
     default:
       throw unsupported(trial.work());
   }

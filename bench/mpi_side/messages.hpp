@@ -3,9 +3,12 @@
 
 #include <mpi.h>
 
+#include <algorithm>
+#include <array>
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <span>
 #include <thread>
 #include <vector>
@@ -26,12 +29,12 @@ void recv(int source, int tag, std::span<T> data, MPI_Comm comm = MPI_COMM_WORLD
            MPI_STATUS_IGNORE);
 }
 
-inline void isend(int dest, int tag, std::span<const word> data, MPI_Request& request,
+inline void isend(int dest, int tag, std::span<const std::byte> data, MPI_Request& request,
                   MPI_Comm comm) {
   MPI_Isend(data.data(), static_cast<int>(data.size_bytes()), MPI_BYTE, dest, tag, comm, &request);
 }
 
-inline void irecv(int source, int tag, std::span<word> data, MPI_Request& request,
+inline void irecv(int source, int tag, std::span<std::byte> data, MPI_Request& request,
                   MPI_Comm comm = MPI_COMM_WORLD) {
   MPI_Irecv(data.data(), static_cast<int>(data.size_bytes()), MPI_BYTE, source, tag, comm,
             &request);
@@ -49,30 +52,124 @@ inline void ring(bench::trial& trial) {
   if (trial.rank() == 0) {
     for (std::size_t left = trial.iterations(); left > 0; --left) {
       data.produce();
-      send(next, data_tag, data.out());
-      recv(previous, data_tag, data.in());
+      send(next, data_tag, data.outgoing());
+      recv(previous, data_tag, data.incoming());
       data.consume();
     }
   } else {
     for (std::size_t left = trial.iterations(); left > 0; --left) {
-      recv(previous, data_tag, data.in());
+      recv(previous, data_tag, data.incoming());
       data.consume();
       data.produce();
-      send(next, data_tag, data.out());
+      send(next, data_tag, data.outgoing());
     }
+  }
+}
+
+/// Ping-pong through the other ways to send and receive.
+inline void varied_ring(bench::trial& trial) {
+  const manner calls = trial.work().calls;
+  const int other = 1 - trial.rank();
+  const auto out = trial.data().outgoing();
+  const auto in = trial.data().incoming();
+  const auto size = static_cast<int>(out.size());
+  MPI_Comm world = MPI_COMM_WORLD;
+  std::vector<MPI_Request> handles(2);
+  MPI_Recv_init(in.data(), size, MPI_BYTE, other, data_tag, world, handles.data());
+  MPI_Send_init(out.data(), size, MPI_BYTE, other, data_tag, world, &handles[1]);
+  std::unique_ptr<std::byte[]> latest;
+  for (std::size_t step = 0; step < 2 * trial.iterations(); ++step) {
+    const bool sending = step % 2 == static_cast<std::size_t>(trial.rank());
+    if (calls == manner::persistent) {
+      MPI_Start(&handles[sending ? 1 : 0]);
+      MPI_Wait(&handles[sending ? 1 : 0], MPI_STATUS_IGNORE);
+    } else if (calls == manner::synchronous && sending) {
+      MPI_Ssend(out.data(), size, MPI_BYTE, other, data_tag, world);
+    } else if (sending) {
+      send(other, data_tag, out);
+    } else if (calls == manner::wildcard) {
+      recv(MPI_ANY_SOURCE, MPI_ANY_TAG, in);
+    } else if (calls == manner::unsized) {
+      MPI_Message found = MPI_MESSAGE_NULL;
+      MPI_Status about;
+      int length = 0;
+      MPI_Mprobe(other, data_tag, world, &found, &about);
+      MPI_Get_count(&about, MPI_BYTE, &length);
+      auto room = std::make_unique_for_overwrite<std::byte[]>(static_cast<std::size_t>(length));
+      MPI_Mrecv(room.get(), length, MPI_BYTE, &found, MPI_STATUS_IGNORE);
+      latest = std::move(room);
+    } else {
+      if (calls == manner::probed) {
+        MPI_Probe(other, data_tag, world, MPI_STATUS_IGNORE);
+      }
+      recv(other, data_tag, in);
+    }
+  }
+  trial.pause_clock();
+  if (latest) {
+    std::copy_n(latest.get(), in.size(), in.begin());
+  }
+  for (MPI_Request& handle : handles) {
+    MPI_Request_free(&handle);
+  }
+}
+
+/// Ping-pong beside a crowd, which is gathered and dismissed off the clock.
+inline void crowded_ring(bench::trial& trial) {
+  trial.pause_clock();
+  const crowd beside = trial.work().beside;
+  const auto count = static_cast<int>(trial.work().crowd_size);
+  const int other = 1 - trial.rank();
+  std::array<std::byte, 8> storage{};
+  const std::span<std::byte> unused(storage);
+  std::vector<MPI_Comm> others;
+  std::vector<MPI_Request> waiting;
+  for (int i = 0; i < count; ++i) {
+    if (beside == crowd::receives) {
+      irecv(other, i, unused, waiting.emplace_back());
+    } else if (beside == crowd::messages) {
+      isend(other, i, unused, waiting.emplace_back(), MPI_COMM_WORLD);
+    } else {
+      MPI_Comm_dup(MPI_COMM_WORLD, &others.emplace_back());
+      irecv(other, data_tag, unused, waiting.emplace_back(), others.back());
+    }
+  }
+  MPI_Barrier(MPI_COMM_WORLD);
+  trial.resume_clock();
+  ring(trial);
+  trial.pause_clock();
+  for (int i = 0; i < count; ++i) {
+    if (beside == crowd::messages) {
+      word got = 0;
+      recv(other, i, std::span(&got, 1));
+    } else {
+      MPI_Cancel(&waiting[static_cast<std::size_t>(i)]);
+    }
+  }
+  wait_all(waiting);
+  for (MPI_Comm& each : others) {
+    MPI_Comm_free(&each);
+  }
+}
+
+inline void ring_pass(bench::trial& trial) {
+  if (trial.work().beside != crowd::none) {
+    crowded_ring(trial);
+  } else {
+    (trial.work().calls == manner::plain ? ring : varied_ring)(trial);
   }
 }
 
 inline void send_window(MPI_Comm comm, payload& data, std::vector<MPI_Request>& requests) {
   for (std::size_t i = 0; i < requests.size(); ++i) {
-    isend(1, data_tag, data.out(i), requests[i], comm);
+    isend(1, data_tag, data.outgoing(i), requests[i], comm);
   }
   wait_all(requests);
 }
 
 inline void receive_window(MPI_Comm comm, payload& data, std::vector<MPI_Request>& requests) {
   for (std::size_t i = 0; i < requests.size(); ++i) {
-    irecv(0, data_tag, data.in(i), requests[i], comm);
+    irecv(0, data_tag, data.incoming(i), requests[i], comm);
   }
   wait_all(requests);
 }
@@ -137,7 +234,7 @@ inline void match(bench::trial& trial) {
     std::vector<MPI_Request> requests(window);
     for (std::size_t left = trial.iterations(); left > 0; --left) {
       for (std::size_t i = 0; i < window; ++i) {
-        irecv(0, static_cast<int>(i), data.in(i), requests[i]);
+        irecv(0, static_cast<int>(i), data.incoming(i), requests[i]);
       }
       send(0, go_tag, std::span(&signal, 1));
       wait_all(requests);
@@ -149,17 +246,17 @@ inline void match(bench::trial& trial) {
 inline void idle(bench::trial& trial) {
   payload& data = trial.data();
   if (trial.rank() == 0) {
-    recv(1, data_tag, data.in());
+    recv(1, data_tag, data.incoming());
   } else {
     std::this_thread::sleep_for(idle_time);
-    send(0, data_tag, data.out());
+    send(0, data_tag, data.outgoing());
   }
 }
 
 inline void message_pass(bench::trial& trial, std::span<const MPI_Comm> lanes) {
   switch (trial.work().kind) {
     case pattern::ring:
-      return ring(trial);
+      return ring_pass(trial);
     case pattern::stream:
       return stream(trial);
     case pattern::match:

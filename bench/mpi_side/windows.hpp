@@ -50,7 +50,8 @@ class window {
   static MPI_Info hints(const workload& work) {
     MPI_Info info = MPI_INFO_NULL;
     MPI_Info_create(&info);
-    MPI_Info_set(info, "no_locks", work.passive_target() ? "false" : "true");
+    const bool locks = work.passive_target() || work.kind == pattern::put_notify;
+    MPI_Info_set(info, "no_locks", locks ? "false" : "true");
     MPI_Info_set(info, "same_size", "true");
     MPI_Info_set(info, "same_disp_unit", "true");
     MPI_Info_set(info, "alloc_shared_noncontig", "true");
@@ -149,6 +150,24 @@ inline void fetch_add(const window& win, bench::trial& trial) {
   trial.data().check_fetched(total, trial.iterations());
 }
 
+/// MPI has no notified put, so a message follows the flush.
+inline void put_notify(const window& win, bench::trial& trial) {
+  trial.pause_clock();
+  MPI_Win_lock(MPI_LOCK_SHARED, win.peer(), 0, win.handle());
+  trial.resume_clock();
+  for (std::size_t step = 0; step < 2 * trial.iterations(); ++step) {
+    if (step % 2 == static_cast<std::size_t>(trial.rank())) {
+      win.put(0, trial.data().out());
+      MPI_Win_flush(win.peer(), win.handle());
+      MPI_Send(nullptr, 0, MPI_BYTE, win.peer(), data_tag, MPI_COMM_WORLD);
+    } else {
+      MPI_Recv(nullptr, 0, MPI_BYTE, win.peer(), data_tag, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    }
+  }
+  trial.pause_clock();
+  MPI_Win_unlock(win.peer(), win.handle());
+}
+
 /// Rank 0 runs `loop` inside one lock epoch, which opens and closes off the clock.
 inline void under_lock(const window& win, bench::trial& trial,
                        void (*loop)(const window&, bench::trial&)) {
@@ -176,6 +195,8 @@ inline void window_pass(const window& win, bench::trial& trial) {
       return under_lock(win, trial, accumulate);
     case pattern::fetch_add:
       return under_lock(win, trial, fetch_add);
+    case pattern::put_notify:
+      return put_notify(win, trial);
     default:
       throw unsupported(trial.work());
   }

@@ -28,6 +28,7 @@ def parse_arguments() -> argparse.Namespace:
         metavar="WORKLOAD",
         help="a row, or a family such as 'windows' (default: all)",
     )
+    add("--sweep", action="store_true", help="run the series of the sweep, not the table's rows")
     add("-t", "--transport", choices=TRANSPORTS, help="default: both")
     who = parser.add_mutually_exclusive_group().add_argument
     who("-p", "--peer", action="append", default=[], help="only this peer; may be repeated")
@@ -36,6 +37,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--every-peer", action="store_true", help="show each peer's figure, not just the best")
     add("--every-state", action="store_true", help="show each state of the cores that was seen")
     add("--format", choices=("text", "markdown", "json"), default="text")
+    add("--plot", type=Path, metavar="FILE", help="also draw the results, as .svg or .png")
     add("--build-dir", type=Path, help="use the programs already built there, not a release build")
     arguments = parser.parse_args()
     if arguments.rounds < 1:
@@ -56,10 +58,11 @@ def select(kind: str, patterns: Sequence[str], known: Iterable[str]) -> set[str]
 
 
 def select_rows(patterns: Sequence[str], rows: Sequence[Row]) -> list[Row]:
-    """The rows whose name or family matches."""
-    known = [*(row.family for row in rows), *(row.name for row in rows)]
-    chosen = select("workload", patterns, known)
-    return [row for row in rows if row.name in chosen or row.family in chosen]
+    """The rows whose name, series or family matches."""
+    groups = [name for row in rows for name in (row.family, row.series or row.name)]
+    points = [row.name for row in rows if any("@" in pattern for pattern in patterns)]
+    chosen = select("workload", patterns, [*groups, *points])
+    return [row for row in rows if chosen & {row.name, row.series, row.family}]
 
 
 def enlist(
@@ -87,12 +90,16 @@ def enlist(
 
 
 def run(arguments: argparse.Namespace) -> int:
+    if arguments.plot:
+        from . import plot  # Only those who ask for a plot need matplotlib.
     print("building", file=sys.stderr)
     if arguments.build_dir is None:
         build.build_cofab()
     build_dir = (arguments.build_dir or build.RELEASE).resolve()
     rows = [
-        row for row in load_rows(build_dir / "bin") if arguments.transport in (None, row.transport)
+        row
+        for row in load_rows(build_dir / "bin")
+        if arguments.transport in (None, row.transport) and bool(row.series) == arguments.sweep
     ]
     rows = select_rows(arguments.workloads, rows)
     transports = list(dict.fromkeys(row.transport for row in rows))
@@ -108,6 +115,8 @@ def run(arguments: argparse.Namespace) -> int:
         shown = [line for line in lines if line.best_covered or arguments.every_state]
         markdown = arguments.format == "markdown"
         print(report.as_tables(shown, notes, markdown=markdown, every_peer=arguments.every_peer))
+    if arguments.plot:
+        plot.draw(lines, arguments.plot)
     return 1 if results.failed else 0
 
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from .workloads import SAME_HOST, TCP, Row
+from .workloads import SAME_HOST, TCP, Row, split_point
 
 
 class Role(enum.Enum):
@@ -104,6 +104,12 @@ def one_sided(row: Row) -> bool:
     return row.family == "windows"
 
 
+def flushes_early(row: Row) -> bool:
+    """With libfabric's RMA, MPICH's flush after a small put returns before the target has it."""
+    series, size = split_point(row.name)
+    return row.name == "put_8" or (series in ("put", "put_notify") and size <= 4096)
+
+
 def mpi_peer(name: str, mpi: Mpi, transport: str, programs: Path, tuning: Settings) -> Contender:
     program = programs / f"cofab-bench-{mpi.name}"
     launch = args(mpi.launcher) + tuning
@@ -174,8 +180,7 @@ def mpich_peers(transport: str, programs: Path, deps: Path) -> Iterator[Contende
     yield from peer("mpich5-ucx", five, ucx + UCX[transport])
     native, *threaded = peer("mpich5-ofi", five, ofi)
     if transport == TCP:
-        # With libfabric's RMA, its flush after a small put returns before the target has the data.
-        yield replace(native, sits_out=lambda row: row.name == "put_8")
+        yield replace(native, sits_out=flushes_early)
         yield replace(
             native,
             name=f"{native.name}/messages",

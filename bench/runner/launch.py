@@ -14,6 +14,7 @@ from .contenders import Contender, Role
 from .workloads import Row
 
 SAMPLING_MILLISECONDS = 30
+SWEEP_MILLISECONDS = 4
 TIME_LIMIT_SECONDS = 10  # Per workload. An MPI that spins can take minutes when ranks share cores.
 
 # Settings that a shell or a conda environment may hold would retune a peer behind our back.
@@ -91,7 +92,8 @@ def launch(contender: Contender, rows: Sequence[Row]) -> dict[Row, list[Sample]]
         settings = contender.launch + (contender.crowded if first.ranks > n else contender.roomy)
         command = [*settings.args, "-n", str(first.ranks), str(contender.program)]
         if not first.whole_command:
-            command += [scratch, str(SAMPLING_MILLISECONDS), *map(contender.workload, rows)]
+            budget = SWEEP_MILLISECONDS if first.series else SAMPLING_MILLISECONDS
+            command += [scratch, str(budget), *map(contender.workload, rows)]
         env = {k: v for k, v in os.environ.items() if not k.startswith(FOREIGN_SETTINGS)}
         env.update(settings.env)
         if contender.role is Role.COFAB and first.workers > 1:

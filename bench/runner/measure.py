@@ -50,7 +50,7 @@ def jobs(rows: Sequence[Row]) -> list[list[Row]]:
     """Groups the rows that can share a launch, since starting MPI takes longer than sampling."""
     grouped = defaultdict(list)
     for row in rows:
-        shape = row.ranks, row.threads, row.workers, row.cores
+        shape = row.ranks, row.threads, row.workers, row.cores, bool(row.series)
         grouped[shape, row.whole_command and row.name].append(row)
     return list(grouped.values())
 

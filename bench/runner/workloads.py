@@ -1,4 +1,4 @@
-"""The table in common/workloads.hpp, as the runner sees it."""
+"""The table in common/workloads.hpp and the sweep in common/sweep.hpp, as the runner sees them."""
 
 import json
 import subprocess
@@ -8,6 +8,12 @@ from pathlib import Path
 SAME_HOST = "same-host"
 TCP = "tcp"
 TRANSPORTS = (SAME_HOST, TCP)
+
+
+def split_point(name: str) -> tuple[str, int]:
+    """The series and the position in a name such as `ring@100`, or else nothing and 0."""
+    series, _, position = name.rpartition("@")
+    return (series, int(position)) if series else ("", 0)
 
 
 @dataclass(frozen=True)
@@ -32,6 +38,11 @@ class Row:
     polling_ceiling: float
     bare_ratio: float
     surcharge: float
+
+    @property
+    def series(self) -> str:
+        """The series of the sweep that it is a point of, or nothing for a row of the table."""
+        return split_point(self.name)[0]
 
     def advantage(self, figure: float, other: float) -> float:
         """How many times better `figure` is than `other`."""
