@@ -1,6 +1,7 @@
 cofab_layer(core
   comm.cpp
   comm_state.cpp
+  engine/abandoning.cpp
   engine/buffering.cpp
   engine/deaths.cpp
   engine/describing.cpp

@@ -72,13 +72,16 @@ void message_op::finish_without_starting(const executor& running) noexcept {
   finish();
 }
 
-void message_op::throw_failure() {
+void message_op::throw_failure() { throw_failure_of(describe(*this), explain); }
+
+void message_op::throw_failure_of(const std::string& call,
+                                  std::string (*cause)(const message_op&)) {
   if (state != phase::failed) {
-    throw cofab::error(errc::invalid_argument,
-                       describe(*this) + ": it has been awaited before, or moved from", rank);
+    throw cofab::error(errc::invalid_argument, call + ": it has been awaited before, or moved from",
+                       rank);
   }
   state = phase::spent;
-  throw cofab::error(error, describe(*this) + explain(*this), culprit);
+  throw cofab::error(error, call + cause(*this), culprit);
 }
 
 }  // namespace cofab::detail

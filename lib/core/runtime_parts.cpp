@@ -40,9 +40,8 @@ std::shared_ptr<runtime_parts> runtime_parts::of(const comm_handle& group, const
 }
 
 task<> runtime_parts::leave() {
-  messaging.leave(*current_worker());
   const duration start = messaging.now();
-  for (duration waited{}; !messaging.has_left(*current_worker()) && waited < patience;
+  for (duration waited{}; !messaging.leave(*current_worker()) && waited < patience;
        waited = messaging.now() - start) {
     co_await sleep_for(std::clamp<duration>(waited / 4, 20us, 20ms));
   }

@@ -169,7 +169,8 @@ class link {
   rnr_tally rnr_counts_;
 };
 
-/// How the layer above hears from the network. Calls come only from `poll` and `check_events`.
+/// How the layer above hears from the network. Calls come only from `attach`, `poll`, `arm` and
+/// `check_events`.
 class link_events {
  public:
   /// Comes before the first frame. The link is valid until `on_down`.

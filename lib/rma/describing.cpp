@@ -39,8 +39,8 @@ std::set<const access_op*> route::accesses() const {
   for (const question& each : questions_) {
     all.insert(each.op);
   }
-  for (const access_op* op = transferring_.first(); op != nullptr; op = transferring_.after(*op)) {
-    all.insert(op);
+  for (const access_op& op : transferring_) {
+    all.insert(&op);
   }
   all.erase(nullptr);
   return all;
@@ -66,14 +66,13 @@ void window_state::describe(census& taken) {
                  .waits_for = {job_rank_of(*way)}});
     }
   }
-  for (const window_op* op = waiting_.first(); op != nullptr; op = waiting_.after(*op)) {
-    describe_wait(*op, taken);
+  for (const window_op& op : waiting_) {
+    describe_wait(op, taken);
   }
   describe_lock(rank(), memory_->control(), taken);
-  for (const epoch_state* epoch = epochs_.first(); epoch != nullptr;
-       epoch = epochs_.after(*epoch)) {
-    if (!epoch->closes_window) {
-      describe_epoch(*epoch, taken);
+  for (const epoch_state& epoch : epochs_) {
+    if (!epoch.closes_window) {
+      describe_epoch(epoch, taken);
     }
   }
 }

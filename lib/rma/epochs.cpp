@@ -220,8 +220,8 @@ void window_state::flush_all(closing_op& op, bool confirm) noexcept {
 }
 
 bool window_state::flushes(std::uint64_t ticket) const noexcept {
-  for (const window_op* op = waiting_.first(); op != nullptr; op = waiting_.after(*op)) {
-    if (op->action >= verb::flush && op->order <= ticket) {
+  for (const window_op& op : waiting_) {
+    if (op.action >= verb::flush && op.order <= ticket) {
       return true;
     }
   }

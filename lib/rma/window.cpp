@@ -64,7 +64,7 @@ class window_maker : public meeting_only {
     std::vector<window_card> cards(call_.size());
     cards[call_.rank()] = ours_;
     const writable_bytes all = std::as_writable_bytes(std::span(cards));
-    co_await pass_round_the_ring(call_, all, partition::even(sizeof ours_, all.size()));
+    co_await pass_along_the_opening(call_, all, partition::even(sizeof ours_, all.size()));
     const bool any_shared = std::ranges::any_of(cards, &window_card::domain);
     introduce(std::move(cards));
     if (any_shared) {

@@ -10,7 +10,7 @@ std::string describe(const window_op& op) {
   return op.mode == addressing::rank ? fmt::format("{} on rank {}", name, op.rank) : name;
 }
 
-std::string explain(const window_op& op) {
+std::string explain(const message_op& op) {
   if (op.error == errc::out_of_range && op.reason == nullptr) {
     const auto& access = static_cast<const access_op&>(op);
     return access.remote_layout() != nullptr
@@ -64,14 +64,7 @@ void window_op::cancel(worker& here) noexcept {
   }
 }
 
-void window_op::throw_window_failure() {
-  if (state != phase::failed) {
-    throw cofab::error(errc::invalid_argument,
-                       describe(*this) + ": it has been awaited before, or moved from", rank);
-  }
-  state = phase::spent;
-  throw cofab::error(error, describe(*this) + explain(*this), culprit);
-}
+void window_op::throw_window_failure() { throw_failure_of(describe(*this), explain); }
 
 void extras_deleter::operator()(access_extras* extras) const noexcept { delete extras; }
 

@@ -121,8 +121,7 @@ bool window_state::advance() noexcept {
       busy_routes_.pop_back();
     }
   }
-  for (window_op* next = waiting_.first(); next != nullptr;) {
-    window_op& op = *std::exchange(next, waiting_.after(*next));
+  for (window_op& op : waiting_) {
     if (step(op)) {
       unlink(op);
       service_.finish(op);
@@ -170,8 +169,7 @@ void window_state::on_lost(route& lost) noexcept {
   if (revoked_) {
     return;
   }
-  for (epoch_state* next = epochs_.first(); next != nullptr;) {
-    epoch_state& epoch = *std::exchange(next, epochs_.after(*next));
+  for (epoch_state& epoch : epochs_) {
     if (awaiting_lock(epoch.id(), lost) != nullptr) {
       fail_lock(epoch, *lost.lost());
     }

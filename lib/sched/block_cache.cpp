@@ -29,6 +29,14 @@ struct cache {
     }
     return node;
   }
+
+  [[gnu::noinline]] void clear() noexcept {
+    for (std::size_t lines = 0; lines < lists.size(); ++lines) {
+      while (free_node* const node = pop(lines)) {
+        ::operator delete(node, alignment);
+      }
+    }
+  }
 };
 
 // Stand-ins that hold nothing and have no room, so that the fast paths need no further test.
@@ -41,14 +49,18 @@ struct owned_cache : cache {
   owned_cache() : cache{lines_per_thread} { local = this; }
 
   ~owned_cache() {
-    for (std::size_t lines = 0; lines < lists.size(); ++lines) {
-      while (free_node* const node = pop(lines)) {
-        ::operator delete(node, alignment);
-      }
-    }
+    clear();
     local = &closed;
   }
 };
+
+[[gnu::noinline]] void* allocate_missing(std::size_t lines) {
+  // Full of other sizes, the cache would never keep this one.
+  if (local->room < static_cast<std::ptrdiff_t>(lines)) {
+    local->clear();
+  }
+  return allocate_uncached(lines * block_alignment);
+}
 
 }  // namespace
 
@@ -63,7 +75,7 @@ void free_uncached(void* block) noexcept { ::operator delete(block, alignment); 
 
 void* allocate_lines(std::size_t lines) {
   free_node* const node = local->pop(lines);
-  return node != nullptr ? node : allocate_uncached(lines * block_alignment);
+  return node != nullptr ? node : allocate_missing(lines);
 }
 
 void free_lines(void* block, std::size_t lines) noexcept {

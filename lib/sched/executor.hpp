@@ -6,8 +6,8 @@
 #include "sched/timer_queue.hpp"
 #include "sched/tracer.hpp"
 
-#include <cofab/detail/foreign.hpp>
 #include <cofab/detail/guest.hpp>
+#include <cofab/detail/remote_completion.hpp>
 #include <cofab/detail/worker.hpp>
 
 #include <atomic>

@@ -67,9 +67,8 @@ executor::overview executor::look_around(const worker& here) {
 std::vector<local_wait> executor::local_waits(duration now) {
   std::vector<local_wait> all = timers_.waits(now);
   const spin_guard guard(waits_lock_);
-  for (const remote_completion* each = waits_.first(); each != nullptr;
-       each = waits_.after(*each)) {
-    all.push_back({each->site_, clock_.age_of(each->since_)});
+  for (const remote_completion& each : waits_) {
+    all.push_back({each.site_, clock_.age_of(each.since_)});
   }
   return all;
 }

@@ -79,9 +79,9 @@ void scope::stop(bool on_request) noexcept {
       return;
     }
     cancelled_on_request_ = on_request;
-    for (auto* child = children_.first(); child != nullptr; child = children_.after(*child)) {
-      if (child->reserve_cancellation()) {
-        reserved.push_back(child);
+    for (auto& child : children_) {
+      if (child.reserve_cancellation()) {
+        reserved.push_back(&child);
       }
     }
   }

@@ -16,6 +16,7 @@ void detail::listed_op::cancel(worker&) noexcept {
 }
 
 bool event::wait_op::start(detail::waiter& parent, detail::worker& here) noexcept {
+  error_ = {};
   const detail::spin_guard guard(event_.lock_);
   if (!event_.set_) {
     enlist(event_.waiting_, parent, here);
@@ -41,6 +42,7 @@ bool event::is_set() const noexcept {
 }
 
 bool mutex::lock_op::start(detail::waiter& parent, detail::worker& here) noexcept {
+  error_ = {};
   const detail::spin_guard held(mutex_.lock_);
   if (std::exchange(mutex_.locked_, true)) {
     enlist(mutex_.waiting_, parent, here);

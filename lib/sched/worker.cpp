@@ -1,7 +1,7 @@
 #include "sched/cpu.hpp"
 #include "sched/executor.hpp"
 
-#include <cofab/detail/foreign.hpp>
+#include <cofab/detail/remote_completion.hpp>
 
 namespace cofab::detail {
 namespace {

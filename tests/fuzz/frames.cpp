@@ -189,8 +189,7 @@ class rank final : detail::stepper {
 
   task<> live(std::span<const action> actions) {
     co_await program_.run(actions);
-    parts_->messaging.leave(*detail::current_worker());
-    while (!parts_->messaging.has_left(*detail::current_worker())) {
+    while (!parts_->messaging.leave(*detail::current_worker())) {
       co_await yield();
     }
   }

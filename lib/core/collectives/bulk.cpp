@@ -18,6 +18,20 @@ task<> pass_round_the_ring(const collective& call, writable_bytes data, partitio
   }
 }
 
+task<> pass_along_the_opening(const collective& call, writable_bytes data, partition parts) {
+  const opening plan(call.rank(), call.size());
+  for (std::size_t index = 0; index < plan.steps(); ++index) {
+    const meeting step = plan[index];
+    // A guest hears of its own part too, so what it sends must lie elsewhere.
+    bytes ours = parts.of(data, step.ours);
+    const stored_message_ptr copy = set_aside(ours);
+    co_await call.exchange(step.to(), ours, step.from(), parts.of(data, step.theirs));
+    if (step.part == meeting::role::ask) {
+      move_bytes(parts.of(data, step.ours), ours);
+    }
+  }
+}
+
 task<> deliver_directly(const collective& call, bytes in, partition in_parts, writable_bytes out,
                         partition out_parts, std::size_t skipped) {
   std::vector<exchange_op<recv_op>> transfers;

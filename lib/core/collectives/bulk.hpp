@@ -46,6 +46,9 @@ stored_message_ptr set_aside(bytes& data);
 /// Each rank has its own part of `data` and gets all others. Every link carries each part once.
 task<> pass_round_the_ring(const collective& call, writable_bytes data, partition parts);
 
+/// The same in as few steps as the opening has, for small parts.
+task<> pass_along_the_opening(const collective& call, writable_bytes data, partition parts);
+
 /// Sends each other rank its part of `in` and receives its part of `out`, all at once. Parts of up
 /// to `skipped` bytes are left out.
 task<> deliver_directly(const collective& call, bytes in, partition in_parts, writable_bytes out,

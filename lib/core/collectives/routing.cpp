@@ -33,8 +33,8 @@ class heard_messages {
   /// Calls `visit(label, part)` for those that follow the first `skipped` bytes of each message.
   template <class Visitor>
   void for_each_part(std::size_t skipped, Visitor visit) const {
-    for (stored_message* each = messages_.first(); each != nullptr; each = messages_.after(*each)) {
-      for (bytes rest = load_of(*each).subspan(skipped); !rest.empty();) {
+    for (stored_message& each : messages_) {
+      for (bytes rest = load_of(each).subspan(skipped); !rest.empty();) {
         label about;
         std::memcpy(&about, rest.data(), sizeof about);
         visit(about, rest.subspan(sizeof about, about.size));

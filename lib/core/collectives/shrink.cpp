@@ -80,8 +80,9 @@ class agreement {
   /// that lists which differ share none.
   [[nodiscard]] numbers application() const {
     worker& here = *current_worker();
-    numbers made = engine::of(here).dead_members(*parent_, here);
-    made.insert(made.begin(), engine::of(here).new_context());
+    engine& host = engine::of(here);
+    numbers made = host.while_inside(here, [&] { return host.dead_members(*parent_); });
+    made.insert(made.begin(), host.new_context());
     return made;
   }
 

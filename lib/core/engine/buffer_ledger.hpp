@@ -101,7 +101,11 @@ class buffer_ledger {
   };
 
   void forget_departed(const fabric::link& link) {
-    std::erase_if(framed_, [&](const framed& each) { return link.have_left(each.mark); });
+    // No mark is beyond the next frame. One that seems so is so old that the count has wrapped.
+    std::erase_if(framed_, [&](const framed& each) {
+      return link.have_left(each.mark) ||
+             static_cast<std::int32_t>(each.mark - link.frames_sent()) > 1;
+    });
   }
 
   list<copy> copies_;

@@ -27,9 +27,11 @@ bool has_waiting_bsend(const peer& to, std::uint64_t ticket, std::uint32_t conte
   while (queued != nullptr && !counts(*queued)) {
     queued = to.backlog.after(*queued);
   }
-  return queued != nullptr || std::ranges::any_of(to.outgoing, [&](const outgoing_transfer& each) {
-           return each.now != outgoing_transfer::step::unused && counts(*each.op);
-         });
+  const auto announced = [&](const outgoing_transfer& each) {
+    return each.now != outgoing_transfer::step::unused && counts(*each.op);
+  };
+  return queued != nullptr ||
+         (to.has_outgoing_transfer() && std::ranges::any_of(to.outgoing, announced));
 }
 
 }  // namespace
@@ -272,8 +274,7 @@ bool engine::advance_flush(flush_op& op) noexcept {
 
 bool engine::advance_flushes() noexcept {
   bool any = false;
-  for (flush_op* next = flushes_.first(); next != nullptr;) {
-    flush_op& op = *std::exchange(next, flushes_.after(*next));
+  for (flush_op& op : flushes_) {
     if (advance_flush(op)) {
       unlink(op);
       complete(op);

@@ -2,18 +2,7 @@
 
 #include "core/engine/engine.hpp"
 
-#include <algorithm>
-
 namespace cofab::detail {
-namespace {
-
-constexpr std::chrono::milliseconds last_chance_length{500};
-
-bool has_died(const peer* other) noexcept {
-  return other != nullptr && other->gone && other->gone->code == errc::peer_failed;
-}
-
-}  // namespace
 
 void engine::enrol(const std::shared_ptr<comm_state>& comm, worker& here) {
   const visit inside(*this, here);
@@ -25,19 +14,16 @@ void engine::enrol(const std::shared_ptr<comm_state>& comm, worker& here) {
     communicators_.reserve(2 * communicators_.size());
   }
   communicators_.push_back(comm);
-  for (int rank = 0; rank < comm->size; ++rank) {
-    if (has_died(peers_[comm->members[static_cast<std::size_t>(rank)].peer].get())) {
-      doom(*comm, rank);
-      return;
-    }
+  if (const auto dead = dead_members(*comm); !dead.empty()) {
+    doom(*comm, static_cast<int>(dead.front()));
   }
 }
 
-std::vector<std::uint32_t> engine::dead_members(const comm_state& comm, worker& here) {
-  const visit inside(*this, here);
+std::vector<std::uint32_t> engine::dead_members(const comm_state& comm) const {
   std::vector<std::uint32_t> ranks;
   for (std::uint32_t rank = 0; rank < comm.members.size(); ++rank) {
-    if (has_died(peers_[comm.members[rank].peer].get())) {
+    const peer* const other = peers_[comm.members[rank].peer].get();
+    if (other != nullptr && other->gone && other->gone->code == errc::peer_failed) {
       ranks.push_back(rank);
     }
   }
@@ -67,50 +53,6 @@ void engine::doom(const comm_state& comm, int dead_rank) {
   }
 }
 
-void engine::renounce(const comm_state& comm, worker& here) {
-  const visit inside(*this, here);
-  end_collectives(comm, {errc::cancelled, comm.rank});
-  serve_peers();
-}
-
-void engine::end_collectives(const comm_state& comm, abandonment why) {
-  if (std::exchange(comm.doom_spread, true)) {
-    return;
-  }
-  const bad_news news{comm.shared_from_this(), record_kind::doom, comm.collectives_started, why};
-  spread(news, on_doom(comm.context | internal_context, news.sequence, why));
-  last_chances_.push_back({now() + last_chance_length, comm.context | internal_context, why});
-}
-
-/// Fails the collectives that were under way at a death, and still are. The dead rank may have
-/// done its part, so they had a last chance; but they must not wait for members that compute.
-bool engine::end_last_chances() noexcept {
-  if (now() < last_chances_.front().end) {
-    return false;
-  }
-  catch_up();
-  const last_chance over = last_chances_.front();
-  last_chances_.pop_front();
-  on_doom(over.context, 0, over.why);
-  return true;
-}
-
-/// Returns false if that was known.
-bool engine::on_doom(std::uint32_t context, std::uint64_t first, abandonment why) {
-  const auto [entry, added] = doomed_.try_emplace(context, doomed_collectives{first, why});
-  if (!added && entry->second.first <= first) {
-    return false;
-  }
-  entry->second.first = first;
-  fail_abandoned_operations();
-  for (stored_message* const message : unexpected_.all()) {
-    if (message->key.context == context && abandoned(message->key) != nullptr) {
-      discard(unstore(*message));
-    }
-  }
-  return true;
-}
-
 bool engine::begin_watching(recv_state& op) noexcept {
   if (report_death(op)) {
     op.finish();
@@ -129,8 +71,8 @@ bool engine::begin_watching(recv_state& op) noexcept {
 bool engine::report_death(recv_state& op) {
   comm_state& comm = *op.senders;
   comm.deaths_reported.resize(comm.members.size());
-  for (std::size_t rank = 0; rank < comm.members.size(); ++rank) {
-    if (!comm.deaths_reported[rank] && has_died(peers_[comm.members[rank].peer].get())) {
+  for (const std::uint32_t rank : dead_members(comm)) {
+    if (!comm.deaths_reported[rank]) {
       comm.deaths_reported[rank] = true;
       op.rank = static_cast<int>(rank);
       return true;

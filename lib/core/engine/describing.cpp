@@ -20,15 +20,10 @@ void engine::read_clock() noexcept {
   workers.clock().read(now(), workers.total_turns(), totals_.frames_received);
 }
 
-bool engine::is_leaving() const noexcept {
-  return leaving_ ||
-         std::ranges::any_of(peers_, [](const auto& to) { return to && to->has_our_farewell; });
-}
-
 duration engine::last_progress() const noexcept {
   const progress_clock& clock = here_->owner().clock();
   // A rank that is leaving runs a task that only looks whether it may.
-  return is_leaving() ? clock.last_arrival() : std::max(clock.last_turn(), clock.last_arrival());
+  return wants_to_leave_ ? clock.last_arrival() : std::max(clock.last_turn(), clock.last_arrival());
 }
 
 void engine::add_counts(const peer& other, counters& sum) noexcept {
@@ -57,35 +52,35 @@ counters engine::count() const noexcept {
 
 void engine::describe(census& taken) {
   read_clock();
-  taken.state().leaving = is_leaving();
+  taken.state().leaving = wants_to_leave_;
   for (const auto& known : communicators_) {
     if (std::shared_ptr<comm_state> comm = known.lock()) {
       taken.add_communicator(std::move(comm));
     }
   }
-  for (const recv_state* op : receives_and_probes()) {
-    taken.add(*op, awaited::message, op->key.peer, taken.age_of(op->since));
+  for (posted_receives* line : {&posted_, &probes_}) {
+    for (const recv_state* op : line->all()) {
+      taken.add(*op, awaited::message, op->key.peer, taken.age_of(op->since));
+    }
   }
   for (const auto& other : peers_) {
     if (other) {
       describe_peer(*other, taken);
     }
   }
-  for (const flush_op* op = flushes_.first(); op != nullptr; op = flushes_.after(*op)) {
+  for (const flush_op& op : flushes_) {
     const auto other =
-        static_cast<int>(op->group->members[static_cast<std::size_t>(op->awaited)].peer);
+        static_cast<int>(op.group->members[static_cast<std::size_t>(op.awaited)].peer);
     taken.add({.name = "flush",
-               .where = op->where,
-               .cause = op->mark ? awaited::room : awaited::receive,
-               .age = taken.age_of(op->since),
-               .comm = op->group.get(),
+               .where = op.where,
+               .cause = op.mark ? awaited::room : awaited::receive,
+               .age = taken.age_of(op.since),
+               .comm = op.group.get(),
                .peer = other,
                .waits_for = {other}});
   }
-  for (stored_message* const each : unexpected_.all()) {
-    if (each == current_run_) {
-      each->taken = static_cast<std::uint32_t>(quick_.receiving.next - each->payload().data());
-    }
+  update_current_run();
+  for (const stored_message* each : unexpected_.all()) {
     const bool is_envelope = each->transfer != stored_message::has_payload;
     taken.add_unclaimed(each->key, each->count(),
                         is_envelope ? peers_[each->key.peer]->incoming[each->transfer].size
@@ -116,8 +111,8 @@ void engine::describe_peer(peer& other, census& taken) const {
                .waits_for = {static_cast<int>(other.id)}});
   };
   const auto add_all = [&](const auto& line, awaited cause) {
-    for (const auto* op = line.first(); op != nullptr; op = line.after(*op)) {
-      add(*op, cause);
+    for (const auto& op : line) {
+      add(op, cause);
     }
   };
 

@@ -154,7 +154,11 @@ void engine::disarm(worker& here) noexcept {
 }
 
 bool engine::follow_up() noexcept {
-  bool progressed = extension_busy_ && !leaving_ && extension_->advance();
+  bool progressed = recheck_collectives_;
+  if (recheck_collectives_) [[unlikely]] {
+    fail_abandoned_operations();
+  }
+  progressed |= extension_busy_ && !leaving_ && extension_->advance();
   progressed |= !to_serve_.empty() && serve_peers();
   if (!copies_.empty()) {
     copy_next_piece();
@@ -169,7 +173,7 @@ bool engine::follow_up() noexcept {
   }
   progressed |= !flushes_.empty() && advance_flushes();
   has_follow_up_ = !to_serve_.empty() || !flushes_.empty() || !copies_.empty() ||
-                   recheck_wildcards_ || extension_busy_;
+                   recheck_wildcards_ || recheck_collectives_ || extension_busy_;
   return progressed;
 }
 

@@ -1,7 +1,9 @@
 #pragma once
 
+#include "core/engine/abandonments.hpp"
 #include "core/engine/gate.hpp"
 #include "core/engine/peer.hpp"
+#include "core/engine/watcher.hpp"
 #include "core/matching/posted_receives.hpp"
 #include "core/matching/unexpected_messages.hpp"
 #include "fabric/network.hpp"
@@ -10,34 +12,11 @@
 #include <cofab/buffered.hpp>
 #include <cofab/counters.hpp>
 
-#include <map>
-
 namespace cofab::detail {
 
 class census;
 class extension;
 class service_desk;
-
-/// What watches a real process on behalf of people. The engine owns it, and calls it from inside.
-class watcher {
- public:
-  virtual ~watcher() = default;
-
-  /// The process is about to sleep.
-  virtual void on_idle() noexcept = 0;
-
-  /// The number by which inquiries know the job.
-  [[nodiscard]] virtual std::uint64_t job() const noexcept = 0;
-};
-
-/// Why a collective failed.
-struct abandonment {
-  errc code;
-  int culprit;
-};
-
-/// Collectives are numbered from 0, and calls of `shrink` from here.
-inline constexpr std::uint64_t first_shrink = std::uint64_t{1} << 63;
 
 /// The messaging protocol: matching, credits, eager and rendezvous transfers, and what a lost peer
 /// means for each. It knows nothing of the transports beneath it.
@@ -101,20 +80,14 @@ class engine final : public driver, fabric::link_events {
   /// Fails all collectives of a communicator that this rank will never use.
   void renounce(const comm_state& comm, worker& here);
 
-  /// The ranks of `comm` that this one knows to have died.
-  std::vector<std::uint32_t> dead_members(const comm_state& comm, worker& here);
-
   /// A context that no communicator of this process has had.
   std::uint32_t new_context();
 
   [[nodiscard]] std::string describe_link(peer_id to, worker& here);
   [[nodiscard]] back_pressure pressure_from(peer_id id, worker& here) noexcept;
 
-  /// Delivers what is buffered and says goodbye. Keep polling, and asking, until `has_left`.
-  void leave(worker& here) noexcept;
-  bool has_left(worker& here) noexcept;
-
-  // describing.cpp
+  /// Delivers what is buffered and says goodbye. Keep polling, and asking, until it returns true.
+  bool leave(worker& here) noexcept;
 
   /// Returns `act()`, called inside the engine.
   template <class Action>
@@ -127,6 +100,8 @@ class engine final : public driver, fabric::link_events {
   void install(std::unique_ptr<watcher> added, tracer* timeline) noexcept;
   [[nodiscard]] const watcher* installed() const noexcept { return watcher_.get(); }
   void describe(census& taken);
+  /// The ranks of `comm` that this one knows to have died.
+  [[nodiscard]] std::vector<std::uint32_t> dead_members(const comm_state& comm) const;
   [[nodiscard]] counters count() const noexcept;
   [[nodiscard]] worker& occupant() const noexcept { return *here_; }
 
@@ -149,11 +124,6 @@ class engine final : public driver, fabric::link_events {
   using copy_role = fabric::shared_copier::role;
 
   struct buffered_copy;
-
-  struct doomed_collectives {
-    std::uint64_t first;
-    abandonment why;
-  };
 
   /// That a collective has failed, or all from it on.
   struct bad_news {
@@ -266,7 +236,6 @@ class engine final : public driver, fabric::link_events {
   // describing.cpp
   void read_clock() noexcept;
   void describe_peer(peer& other, census& taken) const;
-  [[nodiscard]] bool is_leaving() const noexcept;
   static void add_counts(const peer& other, counters& sum) noexcept;
 
   /// Keeps the counts of a peer that is about to be forgotten.
@@ -359,6 +328,7 @@ class engine final : public driver, fabric::link_events {
   void on_frame(peer_id id, bytes frame) noexcept override;
   void prefetch_receives(const peer& from, bytes frame) const noexcept;
   bool on_record(peer& from, record_header header, bytes payload);
+  bool on_control(peer& from, record_kind kind, const match_key& key, const control& content);
   template <bool Traced>
   bool on_records(peer& from, bytes frame);
   template <bool Traced>
@@ -372,6 +342,7 @@ class engine final : public driver, fabric::link_events {
   void store(stored_message_ptr message);
   bool take_unexpected(recv_state& op);
   stored_message_ptr unstore(stored_message& message) noexcept;
+  void update_current_run() noexcept;
   void receive_from_run(recv_state& op, stored_message& run);
   static void deliver(recv_state& op, const match_key& key, bytes payload) noexcept;
   static std::size_t deliver_from_run(recv_state& op, const match_key& key, bytes rest,
@@ -397,7 +368,7 @@ class engine final : public driver, fabric::link_events {
   bool announce(peer& to, send_state& op) noexcept;
   bool withdraw(peer& to, send_state& op) noexcept;
   static bool revoke(peer& to, const send_state& op) noexcept;
-  bool on_control(peer& from, record_kind kind, const match_key& key, const control& content);
+  bool on_rendezvous(peer& from, record_kind kind, const match_key& key, const control& content);
   bool on_envelope(peer& from, const match_key& key, const control& content);
   bool on_withdraw(peer& from, transfer_id id);
   void match_again(recv_state& op, bool cancel_wanted);
@@ -418,14 +389,19 @@ class engine final : public driver, fabric::link_events {
   void on_down(peer_id id, fabric::failure why) noexcept override;
   void mark_gone(peer& lost, fabric::failure why) noexcept;
   void fail_waits_for(peer& lost) noexcept;
-  [[nodiscard]] std::vector<recv_state*> receives_and_probes() const;
   void fail_incoming(peer& lost) noexcept;
   void drop(peer& offender) noexcept;
   static void blame(message_op& op, const peer& lost) noexcept;
+  static void blame(message_op& op, abandonment why) noexcept;
   void fail(message_op& op, const peer& lost) noexcept;
   bool can_be_matched(recv_state& op) noexcept;
   const peer* watch_senders(comm_state& comm) noexcept;
   void fail_hopeless_wildcards() noexcept;
+  [[nodiscard]] std::vector<send_state*> uncommitted_sends() const;
+  [[nodiscard]] static std::vector<send_state*> uncommitted_sends(const peer& to);
+  void discard(stored_message_ptr message);
+
+  // abandoning.cpp
   abandonment abandon_inside(const comm_state& comm, std::uint64_t sequence, abandonment why);
   void spread(bad_news news, bool first_to_know);
   void tell(peer& to, const member& as, const bad_news& news);
@@ -434,25 +410,22 @@ class engine final : public driver, fabric::link_events {
   void fail_abandoned_receives();
   void fail_abandoned_operations();
   void on_abandon(std::uint32_t context, std::uint64_t sequence, abandonment why);
-  [[nodiscard]] const abandonment* abandoned_collective(std::uint32_t context,
-                                                        std::uint64_t sequence) const noexcept;
+  void end_collectives(const comm_state& comm, abandonment why);
+  bool end_last_chances() noexcept;
+  bool on_doom(std::uint32_t context, std::uint64_t first, abandonment why);
   [[nodiscard]] const abandonment* abandoned(const match_key& key) const noexcept;
-  [[nodiscard]] std::vector<send_state*> uncommitted_sends() const;
-  [[nodiscard]] static std::vector<send_state*> uncommitted_sends(const peer& to);
-  void discard(stored_message_ptr message);
 
   // deaths.cpp
   void on_death(const peer& lost) noexcept;
   void doom(const comm_state& comm, int dead_rank);
-  void end_collectives(const comm_state& comm, abandonment why);
-  bool end_last_chances() noexcept;
-  bool on_doom(std::uint32_t context, std::uint64_t first, abandonment why);
   bool begin_watching(recv_state& op) noexcept;
   bool report_death(recv_state& op);
 
   // leaving.cpp
   void try_to_leave() noexcept;
   void on_farewell(peer& from) noexcept;
+  bool try_to_seal(peer& other);
+  void clear_away(const connection_record& ended);
 
   fabric::network& network_;
   /// The worker that is inside the engine.
@@ -475,23 +448,25 @@ class engine final : public driver, fabric::link_events {
   /// No send expires before this.
   duration next_expiry_ = duration::max();
 
-  /// Whether any of the next five calls for work.
+  /// Whether any of the next six calls for work.
   bool has_follow_up_ = false;
   list<flush_op> flushes_;
   std::vector<peer*> to_serve_;
   fifo<copy_job> copies_;
   bool recheck_wildcards_ = false;
+  bool recheck_collectives_ = false;
   bool extension_busy_ = false;
   std::unique_ptr<extension> extension_;
   /// Made when a task first listens or connects.
   std::shared_ptr<service_desk> services_;
 
-  std::map<std::pair<std::uint32_t, std::uint64_t>, abandonment> abandoned_;
-  std::map<std::uint32_t, doomed_collectives> doomed_;
+  abandonments abandoned_;
   std::vector<bad_news> untold_;
   fifo<last_chance> last_chances_;
   std::vector<std::weak_ptr<comm_state>> communicators_;
   std::atomic<std::uint64_t> last_context_ = 0;
+  /// It waits for buffered messages, and then for its links.
+  bool wants_to_leave_ = false;
   bool leaving_ = false;
 
   /// What no peer counts.

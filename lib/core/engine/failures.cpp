@@ -1,6 +1,5 @@
-// What a lost peer or an abandoned collective means for the operations that wait.
+// What a lost peer means for the operations that wait.
 
-#include "core/engine/collective_send.hpp"
 #include "core/engine/extension.hpp"
 
 #include <algorithm>
@@ -16,6 +15,11 @@ void engine::blame(message_op& op, const peer& lost) noexcept {
   const bool wildcard = op.mode == addressing::any_source;
   op.set_error(lost.gone->code, lost.gone->reason.c_str());
   op.culprit = wildcard ? static_cast<recv_state&>(op).senders->rank_of(lost.id) : op.rank;
+}
+
+void engine::blame(message_op& op, abandonment why) noexcept {
+  op.set_error(why.code);
+  op.culprit = why.culprit;
 }
 
 void engine::fail(message_op& op, const peer& lost) noexcept {
@@ -63,6 +67,7 @@ void engine::on_down(peer_id id, fabric::failure why) noexcept {
       fail(*transfer.op, lost);
     }
   }
+  lost.unused_outgoing = {};
   fail_incoming(lost);
   if (const auto parts = std::exchange(lost.partial, {}); parts && parts->op != nullptr) {
     fail(*parts->op, lost);
@@ -81,19 +86,14 @@ void engine::fail_waits_for(peer& lost) noexcept {
   while (!lost.awaiting_room.empty()) {
     fail(lost.awaiting_room.pop_front(), lost);
   }
-  for (recv_state* op : receives_and_probes()) {
-    if (op->key.peer == lost.id) {
-      line_of(*op).remove(*op);
+  for (posted_receives* line : {&posted_, &probes_}) {
+    for (recv_state* op :
+         line->select([&](const recv_state& each) { return each.key.peer == lost.id; })) {
+      line->remove(*op);
       fail(*op, lost);
     }
   }
   recheck_wildcards_ = has_follow_up_ = true;
-}
-
-std::vector<recv_state*> engine::receives_and_probes() const {
-  std::vector<recv_state*> all = posted_.all();
-  std::ranges::copy(probes_.all(), std::back_inserter(all));
-  return all;
 }
 
 void engine::fail_incoming(peer& lost) noexcept {
@@ -124,8 +124,7 @@ void engine::fail_incoming(peer& lost) noexcept {
 /// Starts the watches that `op` needs. Returns false, with its error set, if it would wait in vain.
 bool engine::can_be_matched(recv_state& op) noexcept {
   if (const abandonment* why = abandoned(op.key)) {
-    op.set_error(why->code);
-    op.culprit = why->culprit;
+    blame(op, *why);
     return false;
   }
   if (op.mode == addressing::any_source) {
@@ -165,122 +164,13 @@ const peer* engine::watch_senders(comm_state& comm) noexcept {
 
 void engine::fail_hopeless_wildcards() noexcept {
   recheck_wildcards_ = false;
-  for (recv_state* op : receives_and_probes()) {
-    if (const peer* culprit = op->senders ? watch_senders(*op->senders) : nullptr) {
-      line_of(*op).remove(*op);
-      fail(*op, *culprit);
-    }
-  }
-}
-
-abandonment engine::abandon(const comm_state& comm, std::uint64_t sequence, abandonment why,
-                            worker& here) {
-  const visit inside(*this, here);
-  return abandon_inside(comm, sequence, why);
-}
-
-abandonment engine::abandon_inside(const comm_state& comm, std::uint64_t sequence,
-                                   abandonment why) {
-  const std::uint32_t context = comm.context | internal_context;
-  const abandonment* const earlier = abandoned_collective(context, sequence);
-  if (earlier != nullptr) {
-    why = *earlier;
-  }
-  on_abandon(context, sequence, why);
-  spread({comm.shared_from_this(), record_kind::abandon, sequence, why}, earlier == nullptr);
-  if (why.code == errc::peer_failed) {
-    doom(comm, why.culprit);
-  }
-  serve_peers();
-  return why;
-}
-
-/// The first to know tells every member, since one that has not arrived would pass nothing on. It
-/// may go before its new links are up, so the others tell those that are or get in touch with them.
-void engine::spread(bad_news news, bool first_to_know) {
-  for (const member& other : news.comm->members) {
-    if (other.peer == network_.rank()) {
-      continue;
-    }
-    if (first_to_know || peers_[other.peer]) {
-      tell(contact(other.peer), other, news);
-    } else {
-      ++news.strangers;
-    }
-  }
-  if (news.strangers != 0) {
-    untold_.push_back(std::move(news));
-  }
-}
-
-void engine::tell(peer& to, const member& as, const bad_news& news) {
-  const control content{{static_cast<std::uint32_t>(news.why.culprit), 0},
-                        static_cast<std::uint64_t>(news.why.code)};
-  queue_control(to, {news.kind, content, as.context | internal_context, news.sequence});
-}
-
-void engine::tell_newcomer(peer& met) {
-  for (bad_news& news : untold_) {
-    if (const int rank = news.comm->rank_of(met.id); rank >= 0) {
-      tell(met, news.comm->members[static_cast<std::size_t>(rank)], news);
-      --news.strangers;
-    }
-  }
-  std::erase_if(untold_, [](const bad_news& news) { return news.strangers == 0; });
-}
-
-void engine::on_abandon(std::uint32_t context, std::uint64_t sequence, abandonment why) {
-  if ((context & internal_context) == 0 ||
-      !abandoned_.try_emplace({context, sequence}, why).second) {
-    return;
-  }
-  fail_abandoned_operations();
-  while (stored_message* found = unexpected_.find({sequence, context, match_key::any_peer})) {
-    discard(unstore(*found));
-  }
-}
-
-void engine::retire(const comm_state& comm, std::uint64_t sequence, worker& here) {
-  const visit inside(*this, here);
-  on_abandon(comm.context | internal_context, sequence, {errc::peer_closed, comm.rank});
-  serve_peers();
-}
-
-void engine::fail_abandoned_operations() {
-  fail_abandoned_receives();
-  for (send_state* op : uncommitted_sends()) {
-    if ((op->key.context & internal_context) == 0) {
-      continue;
-    }
-    const abandonment* const why =
-        abandoned_collective(static_cast<collective_send*>(op)->own_context, op->key.tag);
-    if (why != nullptr && take_back(*op)) {
-      op->set_error(why->code);
-      op->culprit = why->culprit;
-      complete(*op);
-    }
-  }
-}
-
-void engine::fail_abandoned_receives() {
-  for (recv_state* op : posted_.all()) {
-    if (abandoned(op->key) != nullptr) {
-      posted_.remove(*op);
-      can_be_matched(*op);
-      complete(*op);
-    }
-  }
-}
-
-void engine::reconsider(std::uint32_t context) {
-  fail_abandoned_receives();
-  if (abandoned({0, context, network_.rank()}) == nullptr) {
-    return;
-  }
-  for (const std::uint32_t each : {context, context | internal_context}) {
-    while (stored_message* found =
-               unexpected_.find({0, each | match_key::any_tag_bit, match_key::any_peer})) {
-      discard(unstore(*found));
+  const auto is_hopeless = [this](const recv_state& op) {
+    return op.senders && watch_senders(*op.senders) != nullptr;
+  };
+  for (posted_receives* line : {&posted_, &probes_}) {
+    for (recv_state* op : line->select(is_hopeless)) {
+      line->remove(*op);
+      fail(*op, *watch_senders(*op->senders));
     }
   }
 }
@@ -302,28 +192,10 @@ std::vector<send_state*> engine::uncommitted_sends(const peer& to) {
       sends.push_back(transfer.op);
     }
   }
-  for (send_state* op = to.backlog.first(); op != nullptr; op = to.backlog.after(*op)) {
-    sends.push_back(op);
+  for (send_state& op : to.backlog) {
+    sends.push_back(&op);
   }
   return sends;
-}
-
-const abandonment* engine::abandoned_collective(std::uint32_t context,
-                                                std::uint64_t sequence) const noexcept {
-  if (const auto found = abandoned_.find({context, sequence}); found != abandoned_.end()) {
-    return &found->second;
-  }
-  const auto doomed = doomed_.find(context);
-  const bool covered =
-      doomed != doomed_.end() && sequence >= doomed->second.first && sequence < first_shrink;
-  return covered ? &doomed->second.why : nullptr;
-}
-
-const abandonment* engine::abandoned(const match_key& key) const noexcept {
-  const abandonment* const why =
-      (key.context & internal_context) != 0 ? abandoned_collective(key.context, key.tag) : nullptr;
-  const bool extended = (key.context & extension_context) != 0 && extension_;
-  return why == nullptr && extended ? extension_->obstacle(key) : why;
 }
 
 void engine::discard(stored_message_ptr message) {

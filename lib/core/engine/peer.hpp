@@ -8,6 +8,7 @@
 #include <cofab/operations.hpp>
 
 #include <optional>
+#include <queue>
 #include <vector>
 
 namespace cofab::detail {
@@ -94,6 +95,10 @@ struct peer {
     return !controls.empty() || !backlog.empty() || !streams.empty();
   }
 
+  [[nodiscard]] bool has_outgoing_transfer() const noexcept {
+    return unused_outgoing.size() != outgoing.size();
+  }
+
   /// True once, when a farewell can follow the last envelope.
   bool claim_farewell() noexcept {
     return out.link() != nullptr && backlog.empty() && !std::exchange(has_our_farewell, true);
@@ -137,7 +142,8 @@ struct peer {
   fifo<std::uint32_t> streams;
 
   std::vector<outgoing_transfer> outgoing;
-  std::vector<std::uint32_t> unused_outgoing;
+  /// The lowest first, since only low indices can be claimed on one host.
+  std::priority_queue<std::uint32_t, std::vector<std::uint32_t>, std::greater<>> unused_outgoing;
   std::vector<incoming_transfer> incoming;
 
   buffer_ledger buffered;

@@ -120,12 +120,16 @@ stored_message_ptr engine::unstore(stored_message& message) noexcept {
   return count * unit;
 }
 
+void engine::update_current_run() noexcept {
+  if (current_run_ != nullptr) {
+    current_run_->taken =
+        static_cast<std::uint32_t>(quick_.receiving.next - current_run_->payload().data());
+  }
+}
+
 /// Leaves the rest of the run where receives like `op` find it on the fast path.
 void engine::receive_from_run(recv_state& op, stored_message& run) {
-  current_run& current = quick_.receiving;
-  if (current_run_ != nullptr) {
-    current_run_->taken = static_cast<std::uint32_t>(current.next - current_run_->payload().data());
-  }
+  update_current_run();
   const bytes rest = run.payload().subspan(run.taken);
   const match_key pattern = op.key;
   const std::size_t taken = deliver_from_run(op, run.key, rest, run.unit);
@@ -138,7 +142,7 @@ void engine::receive_from_run(recv_state& op, stored_message& run) {
     free_credit(*peers_[spent->key.peer], spent->size);
   } else {
     current_run_ = &run;
-    current = {
+    quick_.receiving = {
         pattern, &rest[taken], rest.last(run.unit).data(), {op.rank, tag{run.key.tag}, run.unit}};
   }
 }
@@ -305,6 +309,40 @@ bool engine::on_eager_more(peer& from, bytes payload) {
   }
   from.partial.reset();
   return true;
+}
+
+bool engine::on_control(peer& from, record_kind kind, const match_key& key,
+                        const control& content) {
+  switch (kind) {
+    case record_kind::credit:
+      if (content.length > from.window - static_cast<std::size_t>(from.out.credit)) {
+        return false;
+      }
+      from.reserve_used = 0;
+      from.out.add_credit(content.length);
+      if (from.stalled_since || from.bsends_may_wait) {
+        serve_soon(from);
+      }
+      return true;
+    case record_kind::farewell:
+      on_farewell(from);
+      return true;
+    case record_kind::doom:
+    case record_kind::abandon: {
+      if (content.length == 0 || content.length > static_cast<std::size_t>(errc::exception)) {
+        return false;
+      }
+      const abandonment why{static_cast<errc>(content.length), static_cast<int>(content.id.index)};
+      if (kind == record_kind::doom) {
+        on_doom(key.context, key.tag, why);
+      } else {
+        on_abandon(key.context, key.tag, why);
+      }
+      return true;
+    }
+    default:
+      return on_rendezvous(from, kind, key, content);
+  }
 }
 
 bool engine::on_record(peer& from, record_header header, bytes payload) {

@@ -28,10 +28,10 @@ std::uint64_t address_of(const std::byte* data) noexcept {
 
 bool engine::announce(peer& to, send_state& op) noexcept {
   if (to.unused_outgoing.empty()) {
-    to.unused_outgoing.push_back(static_cast<std::uint32_t>(to.outgoing.size()));
+    to.unused_outgoing.push(static_cast<std::uint32_t>(to.outgoing.size()));
     to.outgoing.emplace_back();
   }
-  const std::uint32_t index = to.unused_outgoing.back();
+  const std::uint32_t index = to.unused_outgoing.top();
   const transfer_id id{index, to.outgoing[index].generation + 1};
   fabric::link& link = *to.out.link();
   // A copy may yet take the place of a bsend, so the peer must not know its address.
@@ -42,7 +42,7 @@ bool engine::announce(peer& to, send_state& op) noexcept {
   if (!to.out.add(control_record(record_kind::envelope, envelope, op.key.context, op.key.tag))) {
     return false;
   }
-  to.unused_outgoing.pop_back();
+  to.unused_outgoing.pop();
   to.outgoing[index] = {&op, id.generation, outgoing_step::announced, claimable};
   unlink(op);
   op.state = phase::announced;
@@ -72,7 +72,7 @@ bool engine::revoke(peer& to, const send_state& op) noexcept {
 
 send_state& engine::release_outgoing(peer& to, std::uint32_t index) {
   to.outgoing[index].now = outgoing_step::unused;
-  to.unused_outgoing.push_back(index);
+  to.unused_outgoing.push(index);
   return *to.outgoing[index].op;
 }
 
@@ -99,8 +99,8 @@ void engine::finish_incoming(peer& from, std::uint32_t index) noexcept {
   }
 }
 
-bool engine::on_control(peer& from, record_kind kind, const match_key& key,
-                        const control& content) {
+bool engine::on_rendezvous(peer& from, record_kind kind, const match_key& key,
+                           const control& content) {
   switch (kind) {
     case record_kind::envelope:
       return on_envelope(from, key, content);
@@ -124,32 +124,6 @@ bool engine::on_control(peer& from, record_kind kind, const match_key& key,
         return false;
       }
       complete(release_outgoing(from, content.id.index));
-      return true;
-    }
-    case record_kind::credit:
-      if (content.length > from.window - static_cast<std::size_t>(from.out.credit)) {
-        return false;
-      }
-      from.reserve_used = 0;
-      from.out.add_credit(content.length);
-      if (from.stalled_since || from.bsends_may_wait) {
-        serve_soon(from);
-      }
-      return true;
-    case record_kind::farewell:
-      on_farewell(from);
-      return true;
-    case record_kind::doom:
-    case record_kind::abandon: {
-      if (content.length == 0 || content.length > static_cast<std::size_t>(errc::exception)) {
-        return false;
-      }
-      const abandonment why{static_cast<errc>(content.length), static_cast<int>(content.id.index)};
-      if (kind == record_kind::doom) {
-        on_doom(key.context, key.tag, why);
-      } else {
-        on_abandon(key.context, key.tag, why);
-      }
       return true;
     }
     default:

@@ -90,9 +90,8 @@ bool engine::queue_send(peer& to, send_state& op) noexcept {
   }
   if ((op.key.context & internal_context) != 0) {
     const std::uint32_t context = static_cast<collective_send&>(op).own_context;
-    if (const abandonment* why = abandoned_collective(context, op.key.tag)) {
-      op.set_error(why->code);
-      op.culprit = why->culprit;
+    if (const abandonment* why = abandoned_.find(context, op.key.tag)) {
+      blame(op, *why);
       op.finish();
       return true;
     }

@@ -1,8 +1,8 @@
 // What the engine adds to a trace.
 
-#include "core/collectives/signature.hpp"
 #include "core/engine/collective_send.hpp"
 #include "core/engine/extension.hpp"
+#include "core/mix.hpp"
 
 namespace cofab::detail {
 namespace {

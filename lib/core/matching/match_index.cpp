@@ -1,5 +1,7 @@
 #include "core/matching/match_index.hpp"
 
+#include <algorithm>
+
 namespace cofab::detail {
 
 void match_index::insert(match_link& entry) {
@@ -10,7 +12,7 @@ void match_index::insert(match_link& entry) {
     entry.next_key = nullptr;
     *place = &entry;
     if (++keys_ > buckets_.size() / 2) {
-      grow();
+      rehash(2 * buckets_.size());
     }
   } else if (static_cast<match_link*>(head->previous)->order < entry.order) {
     link_before(*head, entry);
@@ -28,30 +30,22 @@ void match_index::insert(match_link& entry) {
   }
 }
 
-void match_index::grow() {
-  std::vector<match_link*> old(buckets_.size() * 2);
-  old.swap(buckets_);
-  --shift_;
+void match_index::shrink_if_sparse() {
+  if (const std::size_t enough = std::max(std::bit_ceil(4 * keys_), least_buckets);
+      enough < buckets_.size() / 2) {
+    rehash(enough);
+  }
+}
+
+void match_index::rehash(std::size_t buckets) {
+  const std::vector<match_link*> old = std::exchange(buckets_, std::vector<match_link*>(buckets));
+  shift_ = std::countl_zero(buckets) + 1;
   for (match_link* head : old) {
     while (head != nullptr) {
       match_link* const moved = std::exchange(head, head->next_key);
       moved->next_key = std::exchange(buckets_[bucket_of(moved->key)], moved);
     }
   }
-}
-
-std::vector<match_link*> match_index::entries() const {
-  std::vector<match_link*> all;
-  for (match_link* head : buckets_) {
-    for (; head != nullptr; head = head->next_key) {
-      match_link* entry = head;
-      do {
-        all.push_back(entry);
-        entry = static_cast<match_link*>(entry->next);
-      } while (entry != head);
-    }
-  }
-  return all;
 }
 
 }  // namespace cofab::detail

@@ -4,6 +4,7 @@
 
 #include <cofab/detail/message_op.hpp>
 
+#include <bit>
 #include <vector>
 
 namespace cofab::detail {
@@ -34,8 +35,20 @@ class match_index {
     unlink(entry);
   }
 
-  /// All entries, in no useful order.
-  [[nodiscard]] std::vector<match_link*> entries() const;
+  /// Calls `visit` with each entry, in no useful order.
+  template <class Visitor>
+  void for_each(Visitor visit) {
+    shrink_if_sparse();
+    for (match_link* head : buckets_) {
+      for (; head != nullptr; head = head->next_key) {
+        match_link* entry = head;
+        do {
+          visit(*entry);
+          entry = static_cast<match_link*>(entry->next);
+        } while (entry != head);
+      }
+    }
+  }
 
   void prefetch_bucket(const match_key& key) const noexcept {
     prefetch(static_cast<const void*>(&buckets_[bucket_of(key)]));
@@ -63,10 +76,13 @@ class match_index {
     return place;
   }
 
-  void grow();
+  void shrink_if_sparse();
+  void rehash(std::size_t buckets);
 
-  std::vector<match_link*> buckets_ = std::vector<match_link*>(64);
-  unsigned shift_ = 64 - 6;
+  static constexpr std::size_t least_buckets = 64;
+
+  std::vector<match_link*> buckets_ = std::vector<match_link*>(least_buckets);
+  int shift_ = std::countl_zero(least_buckets) + 1;
   std::size_t keys_ = 0;
 };
 

@@ -1,7 +1,5 @@
 #include "core/matching/posted_receives.hpp"
 
-#include <algorithm>
-
 namespace cofab::detail {
 
 recv_state* posted_receives::search(const match_key& message) {
@@ -43,18 +41,6 @@ void posted_receives::index(recv_state& receive) {
   receive.state = message_op::phase::indexed;
   ++indexed_[wildcards_of(receive.key)];
   index_.insert(receive);
-}
-
-std::vector<recv_state*> posted_receives::all() const {
-  std::vector<recv_state*> receives;
-  for (match_link* entry : index_.entries()) {
-    receives.push_back(static_cast<recv_state*>(entry));
-  }
-  std::ranges::sort(receives, {}, &recv_state::order);
-  for (recv_state* each = queue_.first(); each != nullptr; each = queue_.after(*each)) {
-    receives.push_back(each);
-  }
-  return receives;
 }
 
 }  // namespace cofab::detail

@@ -5,6 +5,7 @@
 
 #include <cofab/operations.hpp>
 
+#include <algorithm>
 #include <array>
 
 namespace cofab::detail {
@@ -54,8 +55,26 @@ class posted_receives {
 
   [[nodiscard]] bool empty() const noexcept { return queued_ == 0 && index_.empty(); }
 
-  /// All of them, oldest first.
-  [[nodiscard]] std::vector<recv_state*> all() const;
+  /// Those that are `wanted`, oldest first.
+  template <class Predicate>
+  [[nodiscard]] std::vector<recv_state*> select(Predicate wanted) {
+    std::vector<recv_state*> chosen;
+    const auto consider = [&](match_link& entry) {
+      if (auto& receive = static_cast<recv_state&>(entry); wanted(receive)) {
+        chosen.push_back(&receive);
+      }
+    };
+    index_.for_each(consider);
+    std::ranges::sort(chosen, {}, &recv_state::order);
+    for (recv_state& each : queue_) {
+      consider(each);
+    }
+    return chosen;
+  }
+
+  [[nodiscard]] std::vector<recv_state*> all() {
+    return select([](const recv_state&) { return true; });
+  }
 
   [[nodiscard]] const match_index& table() const noexcept { return index_; }
 

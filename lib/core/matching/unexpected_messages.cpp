@@ -20,8 +20,8 @@ unexpected_messages::~unexpected_messages() {
 
 std::vector<stored_message*> unexpected_messages::all() const {
   std::vector<stored_message*> messages;
-  for (stored_message* each = arrivals_.first(); each != nullptr; each = arrivals_.after(*each)) {
-    messages.push_back(each);
+  for (stored_message& each : arrivals_) {
+    messages.push_back(&each);
   }
   return messages;
 }

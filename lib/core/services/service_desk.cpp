@@ -16,14 +16,6 @@ constexpr std::size_t resting_numbers = 256;
 
 constexpr auto longest_pause = 100ms;
 
-bool has_transfers_under_way(const peer& other) noexcept {
-  return other.has_output() || !other.departing.empty() || (other.partial && other.partial->op) ||
-         other.unused_outgoing.size() != other.outgoing.size() ||
-         std::ranges::any_of(other.incoming, [](const incoming_transfer& each) {
-           return each.now > incoming_transfer::step::unmatched;
-         });
-}
-
 }  // namespace
 
 template <class Deposit>
@@ -108,7 +100,7 @@ std::shared_ptr<event> service_desk::end(peer_id id) {
 
 void service_desk::advance(peer_id id) {
   ending& progress = endings_.at(id);
-  progress.sealed = progress.sealed || try_to_seal(*host_.peers_[id]);
+  progress.sealed = progress.sealed || host_.try_to_seal(*host_.peers_[id]);
   if (!progress.sealed || !switchboard_->hang_up(id)) {
     progress.pause = std::min<std::chrono::nanoseconds>(progress.pause * 3 / 2, longest_pause);
     progress.timer = switchboard_->events().after(progress.pause, [this, id] { advance(id); });
@@ -116,48 +108,10 @@ void service_desk::advance(peer_id id) {
   }
   progress.done->set();
   if (progress.dropped) {
-    clear_away(*progress.dropped);
+    host_.clear_away(*progress.dropped);
+    free_numbers_.push_back(id);
     endings_.erase(id);
   }
-}
-
-bool service_desk::try_to_seal(peer& other) {
-  host_.serve_peers();
-  if (other.buffered.held() != 0) {
-    // As when leaving the job: the peer must not wait for us while we wait for it.
-    if (other.claim_farewell()) {
-      host_.queue_control(other, {record_kind::farewell, {}});
-    }
-    return false;
-  }
-  host_.mark_gone(other, {errc::peer_closed, "has been disconnected"});
-  host_.on_farewell(other);
-  host_.serve_peers();
-  // Until these end, the peer may be copying to or from a caller's buffer.
-  if (other.out.link() != nullptr && has_transfers_under_way(other)) {
-    return false;
-  }
-  host_.fail_incoming(other);
-  other.dropped = true;
-  return true;
-}
-
-void service_desk::clear_away(const connection_record& ended) {
-  std::vector<std::uint32_t> contexts = ended.contexts;
-  std::ranges::sort(contexts);
-  for (stored_message* const message : host_.unexpected_.all()) {
-    if (message->key.peer == ended.peer ||
-        std::ranges::binary_search(contexts, message->key.context & ~internal_context)) {
-      host_.discard(host_.unstore(*message));
-    }
-  }
-  auto& abandoned = host_.abandoned_;
-  for (const std::uint32_t context : contexts) {
-    const std::uint32_t internal = context | internal_context;
-    abandoned.erase(abandoned.lower_bound({internal, 0}), abandoned.lower_bound({internal + 1, 0}));
-    host_.doomed_.erase(internal);
-  }
-  free_numbers_.push_back(ended.peer);
 }
 
 }  // namespace cofab::detail

@@ -78,8 +78,6 @@ class service_desk : job {
   static void take_turn(job& base, worker& here) noexcept;
   void collect();
   void advance(peer_id id);
-  bool try_to_seal(peer& other);
-  void clear_away(const connection_record& ended);
 
   engine& host_;
   fabric::switchboard* switchboard_;

@@ -90,6 +90,13 @@ struct kept_value : block_allocated {
   virtual ~kept_value() = default;
 };
 
+template <class T>
+struct kept final : kept_value {
+  template <class Temporary>
+  kept(std::in_place_t, Temporary&& temporary) : value(std::forward<Temporary>(temporary)) {}
+  T value;
+};
+
 /// The bytes of an input, and their owner if the input was a temporary.
 struct input {
   template <input_data T>
@@ -99,13 +106,10 @@ struct input {
     } else if constexpr (is_initializer_list<std::remove_cvref_t<T>> || std::is_array_v<T>) {
       return from(std::vector(std::ranges::begin(value), std::ranges::end(value)));
     } else {
-      struct holder final : kept_value {
-        explicit holder(T&& temporary) : value(std::move(temporary)) {}
-        std::remove_const_t<T> value;
-      };
-      auto kept = std::make_unique<holder>(std::forward<T>(value));
-      const auto view = std::as_bytes(elements_of(kept->value));
-      return {view, std::move(kept)};
+      auto owned =
+          std::make_unique<kept<std::remove_const_t<T>>>(std::in_place, std::forward<T>(value));
+      const auto view = std::as_bytes(elements_of(owned->value));
+      return {view, std::move(owned)};
     }
   }
 

@@ -54,6 +54,7 @@ class channel {
 
     bool start(detail::waiter& parent, detail::worker& here) noexcept {
       value_.reset();
+      error_ = {};
       detail::wake_list woken;
       const detail::spin_guard guard(channel_.lock_);
       if (channel_.get(value_, woken) || channel_.closed_) {

@@ -104,16 +104,16 @@ class bridge_service final : public asio::execution_context::service {
     std::unique_lock lock(mutex_);
     closing_ = true;
     std::vector<std::shared_ptr<outward_crossing>> orphans;
-    for (auto* each = outward_.first(); each != nullptr; each = outward_.after(*each)) {
-      orphans.push_back(each->shared_from_this());
+    for (auto& each : outward_) {
+      orphans.push_back(each.shared_from_this());
     }
     lock.unlock();
 
     for (const auto& pump : pumps_) {
       pump->close();
     }
-    for (auto* each = inward_.first(); each != nullptr; each = inward_.after(*each)) {
-      each->request_end();
+    for (auto& each : inward_) {
+      each.request_end();
     }
     for (const auto& orphan : orphans) {
       orphan->abandon();

@@ -67,14 +67,10 @@ struct combiner {
       using target = std::remove_reference_t<Op>;
       return make<T, target>(&call<T, target>, const_cast<plain*>(std::addressof(op)));
     } else {
-      struct holder final : kept_value {
-        explicit holder(Op&& temporary) : value(std::forward<Op>(temporary)) {}
-        plain value;
-      };
-      auto kept = std::make_unique<holder>(std::forward<Op>(op));
+      auto owned = std::make_unique<kept<plain>>(std::in_place, std::forward<Op>(op));
       combiner made =
-          make<T, plain>(&call<T, plain>, static_cast<void*>(std::addressof(kept->value)));
-      made.owner = std::move(kept);
+          make<T, plain>(&call<T, plain>, static_cast<void*>(std::addressof(owned->value)));
+      made.owner = std::move(owned);
       return made;
     }
   }

@@ -7,6 +7,7 @@
 #include <cofab/tag.hpp>
 
 #include <source_location>
+#include <string>
 
 namespace cofab::detail {
 
@@ -128,6 +129,7 @@ struct message_op : match_link, operation_base {
     what = other.what;
     mode = other.mode;
     lookup = other.lookup;
+    error = {};
     start_as = std::exchange(other.start_as, readiness::used);
     state = start_as == readiness::used ? phase::spent : phase::fresh;
     other.state = phase::spent;
@@ -148,6 +150,8 @@ struct message_op : match_link, operation_base {
   }
 
   [[noreturn]] void throw_failure();
+  [[noreturn]] void throw_failure_of(const std::string& call,
+                                     std::string (*cause)(const message_op&));
 
   /// Returns false if there is nothing for the engine to do: misuse, or `no_peer`.
   bool ready_to_start(waiter& notified, const worker& here) noexcept {

@@ -26,12 +26,29 @@ inline void unlink(list_link& removed) noexcept {
 template <class Item>
 class list {
  public:
+  /// The item that it stands on may leave.
+  class iterator {
+   public:
+    explicit iterator(list_link* at) noexcept : at_(at), next_(at->next) {}
+
+    Item& operator*() const noexcept { return static_cast<Item&>(*at_); }
+    void operator++() noexcept { *this = iterator(next_); }
+    bool operator==(const list_link* link) const noexcept { return at_ == link; }
+
+   private:
+    list_link* at_;
+    list_link* next_;
+  };
+
   list() = default;
   list(const list&) = delete;
   list& operator=(const list&) = delete;
 
   [[nodiscard]] bool empty() const noexcept { return ends_.next == &ends_; }
   [[nodiscard]] Item& front() const noexcept { return static_cast<Item&>(*ends_.next); }
+
+  [[nodiscard]] iterator begin() const noexcept { return iterator(ends_.next); }
+  [[nodiscard]] const list_link* end() const noexcept { return &ends_; }
 
   // Null past either end.
   [[nodiscard]] Item* first() const noexcept { return item_at(ends_.next); }

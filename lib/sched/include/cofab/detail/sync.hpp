@@ -50,7 +50,7 @@ class shared_word {
   std::atomic<T> value_;
 };
 
-/// For sections of a few instructions that run no user code.
+/// For short sections, which never wait.
 class spin_lock {
  public:
   void lock() noexcept {

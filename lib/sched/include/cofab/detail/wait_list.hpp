@@ -1,7 +1,7 @@
 #pragma once
 
-#include <cofab/detail/foreign.hpp>
 #include <cofab/detail/list.hpp>
+#include <cofab/detail/remote_completion.hpp>
 #include <cofab/error.hpp>
 
 namespace cofab::detail {
@@ -33,7 +33,6 @@ class listed_op : public list_link, public operation_base {
   template <class Op>
   void enlist(list<Op>& waiting, waiter& parent, worker& here) noexcept {
     completion_.expect(parent, here);
-    error_ = {};
     listed_.store(true, std::memory_order_relaxed);
     waiting.push_back(static_cast<Op&>(*this));
   }
