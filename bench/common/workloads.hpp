@@ -93,7 +93,7 @@ enum class manner {
   wildcard,     ///< Receives name neither source nor tag.
   unsized,      ///< The receiver does not know the size, and allocates for each message.
   synchronous,  ///< `ssend`.
-  buffered,     ///< cofab awaits one `bsend` after another. MPI sends as ever.
+  buffered,     ///< `bsend`, one after another. In a stream, MPI sends as ever.
   persistent,
 };
 

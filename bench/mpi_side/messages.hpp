@@ -85,6 +85,8 @@ inline void varied_ring(bench::trial& trial) {
       MPI_Wait(&handles[sending ? 1 : 0], MPI_STATUS_IGNORE);
     } else if (calls == manner::synchronous && sending) {
       MPI_Ssend(out.data(), size, MPI_BYTE, other, data_tag, world);
+    } else if (calls == manner::buffered && sending) {
+      MPI_Bsend(out.data(), size, MPI_BYTE, other, data_tag, world);
     } else if (sending) {
       send(other, data_tag, out);
     } else if (calls == manner::wildcard) {
@@ -271,6 +273,12 @@ inline void message_pass(bench::trial& trial, std::span<const MPI_Comm> lanes) {
 }
 
 inline void sample_messages(bench::trial& trial) {
+  // A message may still be in this buffer when the next is sent.
+  const bool buffers = trial.work().kind == pattern::ring && trial.work().calls == manner::buffered;
+  std::vector<std::byte> buffer(buffers ? 2 * trial.work().bytes + mib : 0);
+  if (buffers) {
+    MPI_Buffer_attach(buffer.data(), static_cast<int>(buffer.size()));
+  }
   std::vector<MPI_Comm> lanes(trial.work().lanes());
   for (MPI_Comm& lane : lanes) {
     MPI_Comm_dup(MPI_COMM_WORLD, &lane);
@@ -280,6 +288,11 @@ inline void sample_messages(bench::trial& trial) {
   }
   for (MPI_Comm& lane : lanes) {
     MPI_Comm_free(&lane);
+  }
+  if (buffers) {
+    void* address = nullptr;
+    int size = 0;
+    MPI_Buffer_detach(static_cast<void*>(&address), &size);
   }
 }
 

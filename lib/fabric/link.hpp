@@ -93,7 +93,7 @@ class shared_copier {
 struct link_limits {
   /// The largest frame.
   std::size_t frame;
-  /// Small messages share a frame until it is this large.
+  /// Small messages share a frame until it is this large, or larger in a burst.
   std::size_t batch;
   /// Above this, a message waits for its receive and moves as bulk data.
   std::size_t eager;

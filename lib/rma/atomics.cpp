@@ -35,20 +35,44 @@ void combine_atomically(T& element, T operand, Op op) noexcept {
 }
 
 template <class T, class Op>
+[[gnu::always_inline]] inline void combine_plainly(T* target, fabric::bytes operands) noexcept {
+  for (std::size_t i = 0; i < operands.size() / sizeof(T); ++i) {
+    target[i] = Op()(target[i], load<T>(operands.data() + i * sizeof(T)));
+  }
+}
+
+#if defined(__x86_64__)
+// Not `target_clones`, which Clang refuses on a template.
+template <class T, class Op>
+[[gnu::target("avx2")]] void combine_with_avx2(T* target, fabric::bytes operands) noexcept {
+  combine_plainly<T, Op>(target, operands);
+}
+
+template <class T, class Op>
+[[gnu::target("avx512f")]] void combine_with_avx512(T* target, fabric::bytes operands) noexcept {
+  combine_plainly<T, Op>(target, operands);
+}
+#endif
+
+template <class T, class Op>
 bool combine(T* target, fabric::bytes operands, Op op, bool contended) noexcept {
   if constexpr (std::invocable<Op, T, T>) {
-    const std::size_t count = operands.size() / sizeof(T);
-    const auto operand = [&](std::size_t i) { return load<T>(operands.data() + i * sizeof(T)); };
     if (contended) {
-      for (std::size_t i = 0; i < count; ++i) {
-        combine_atomically(target[i], operand(i), op);
+      for (std::size_t i = 0; i < operands.size() / sizeof(T); ++i) {
+        combine_atomically(target[i], load<T>(operands.data() + i * sizeof(T)), op);
       }
-    } else {
-#pragma GCC unroll 4
-      for (std::size_t i = 0; i < count; ++i) {
-        target[i] = op(target[i], operand(i));
+      return true;
+    }
+#if defined(__x86_64__)
+    if constexpr (sizeof(T) >= 4 && Op::code <= reduction_code::max) {
+      if (__builtin_cpu_supports("avx2")) {
+        (__builtin_cpu_supports("avx512f") ? combine_with_avx512<T, Op>
+                                           : combine_with_avx2<T, Op>)(target, operands);
+        return true;
       }
     }
+#endif
+    combine_plainly<T, Op>(target, operands);
   }
   return std::invocable<Op, T, T>;
 }

@@ -1,8 +1,10 @@
 #include <cofab/detail/block_cache.hpp>
 
 #include <sanitizer/asan_interface.h>
+#include <sys/mman.h>
 
 #include <array>
+#include <cstdint>
 #include <memory>
 #include <new>
 
@@ -11,6 +13,9 @@ namespace {
 
 constexpr std::ptrdiff_t lines_per_thread = (2 << 20) / block_alignment;
 constexpr std::align_val_t alignment{block_alignment};
+constexpr std::size_t huge_page = 2 << 20;
+/// From this size on, malloc maps new pages for each block.
+constexpr std::size_t freshly_mapped = 32 << 20;
 
 struct free_node {
   free_node* next;
@@ -68,7 +73,14 @@ struct owned_cache : cache {
   if (local == &unopened) {
     thread_local const auto owned = std::make_unique<owned_cache>();
   }
-  return ::operator new(size, alignment);
+  void* const block = ::operator new(size, alignment);
+  if (size >= freshly_mapped) [[unlikely]] {
+    // Faulting in small pages would take longer than filling them.
+    const std::size_t skipped = -reinterpret_cast<std::uintptr_t>(block) % huge_page;
+    madvise(static_cast<std::byte*>(block) + skipped, (size - skipped) / huge_page * huge_page,
+            MADV_HUGEPAGE);
+  }
+  return block;
 }
 
 void free_uncached(void* block) noexcept { ::operator delete(block, alignment); }

@@ -42,13 +42,20 @@ class allgathering {
   bool finish() noexcept {
     if (known_) {
       fabric::copy_bytes(out_.data(), known_->payload());
-    } else {
-      move_bytes(parts_.of(out_, call_.rank()), in_);
     }
     return known_ != nullptr;
   }
 
-  task<> move_bulk() { return pass_round_the_ring(call_, out_, parts_); }
+  task<> move_bulk() {
+    const writable_bytes own_part = parts_.of(out_, call_.rank());
+    if (overlap(in_, out_)) {
+      move_bytes(own_part, in_);
+      in_ = own_part;
+    }
+    // Another core reads the input several times faster than a copy that this one has just made.
+    co_await pass_round_the_ring(call_, in_, out_, parts_);
+    move_bytes(own_part, in_);
+  }
 
  private:
   collective& call_;

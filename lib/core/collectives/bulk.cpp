@@ -11,9 +11,11 @@ stored_message_ptr set_aside(bytes& data) {
   return copy;
 }
 
-task<> pass_round_the_ring(const collective& call, writable_bytes data, partition parts) {
+task<> pass_round_the_ring(const collective& call, bytes ours, writable_bytes data,
+                           partition parts) {
   for (std::size_t age = 0; age + 1 < call.size(); ++age) {
-    co_await call.exchange(call.after(1), parts.of(data, call.before(age)), call.before(1),
+    const bytes sent = age == 0 ? ours : parts.of(data, call.before(age));
+    co_await call.exchange(call.after(1), sent, call.before(1),
                            parts.of(data, call.before(age + 1)));
   }
 }

@@ -43,10 +43,11 @@ inline void move_bytes(writable_bytes to, bytes from) noexcept {
 /// Points `data` to a copy, and returns the owner of that.
 stored_message_ptr set_aside(bytes& data);
 
-/// Each rank has its own part of `data` and gets all others. Every link carries each part once.
-task<> pass_round_the_ring(const collective& call, writable_bytes data, partition parts);
+/// Each rank gives `ours`, and gets all other parts of `data`. Every link carries each part once.
+task<> pass_round_the_ring(const collective& call, bytes ours, writable_bytes data,
+                           partition parts);
 
-/// The same in as few steps as the opening has, for small parts.
+/// The same in as few steps as the opening has, for small parts. Ours is in `data`.
 task<> pass_along_the_opening(const collective& call, writable_bytes data, partition parts);
 
 /// Sends each other rank its part of `in` and receives its part of `out`, all at once. Parts of up

@@ -61,9 +61,10 @@ class collective {
   [[nodiscard]] std::size_t rank() const noexcept { return static_cast<std::size_t>(comm_->rank); }
   [[nodiscard]] std::size_t size() const noexcept { return static_cast<std::size_t>(comm_->size); }
 
-  /// The rank `distance` after this one, round the ring.
+  /// The rank `distance` after this one, at most once round the ring.
   [[nodiscard]] std::size_t after(std::size_t distance) const noexcept {
-    return (rank() + distance) % size();
+    const std::size_t beyond = rank() + distance;
+    return beyond < size() ? beyond : beyond - size();
   }
 
   [[nodiscard]] std::size_t before(std::size_t distance) const noexcept {

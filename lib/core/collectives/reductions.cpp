@@ -114,7 +114,7 @@ class reducing : combining {
       const writable_bytes share = out.empty() ? room(2) : shares.of(out, call_.rank());
       co_await reduce_share(in, shares, share, room(0), room(1));
       if (!root_) {
-        co_await pass_round_the_ring(call_, out, shares);
+        co_await pass_round_the_ring(call_, share, out, shares);
       } else {
         co_await deliver_directly(call_, share, partition::whole(*root_, share.size()), out,
                                   out.empty() ? partition() : shares);

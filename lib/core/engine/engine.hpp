@@ -374,6 +374,7 @@ class engine final : public driver, fabric::link_events {
   void match_again(recv_state& op, bool cancel_wanted);
   bool on_clear(peer& from, record_kind how, const control& content);
   bool on_data(peer& from, std::uint32_t index, bytes payload);
+  void start_writes(peer& to) noexcept;
   void on_written(peer_id id, transfer_id transfer) noexcept override;
   bool accept(peer& from, std::uint32_t index, recv_state* op);
   void conclude(recv_state& op, const peer& from, std::uint32_t index) noexcept;

@@ -72,7 +72,7 @@ void engine::on_down(peer_id id, fabric::failure why) noexcept {
   if (const auto parts = std::exchange(lost.partial, {}); parts && parts->op != nullptr) {
     fail(*parts->op, lost);
   }
-  lost.streams = {};
+  lost.streams = lost.writes = {};
   fail_waits_for(lost);
   if (extension_) {
     extension_->on_down(lost);

@@ -34,7 +34,7 @@ class outbox {
 
   void open(fabric::link& link) {
     link_ = &link;
-    frame_ = std::make_unique_for_overwrite<std::byte[]>(largest_frame());
+    frame_ = std::make_unique_for_overwrite<std::byte[]>(link.limits.frame);
     cursor_ = end_ = frame_.get();
   }
 
@@ -80,14 +80,18 @@ class outbox {
     if (gather(head, body)) {
       return true;
     }
-    flush();
-    if (sizeof head + body.size() > link_->limits.batch / 2) {
+    burst_ += gathered();
+    send_gathered();
+    const std::size_t size = sizeof head + body.size();
+    const std::size_t room = next_batch();
+    if (size > room / 2) {
+      burst_ += size;
       return transmit(fabric::bytes_of(head), body);
     }
-    if (!link_->has_room(link_->limits.batch, 1)) {
+    if (!link_->has_room(room, 1)) {
       return false;
     }
-    end_ += link_->limits.batch;
+    end_ += room;
     return gather(head, body);
   }
 
@@ -99,10 +103,10 @@ class outbox {
 
   /// A run that has filled its frame is a stream, which larger frames carry for less.
   bool lengthen_run() noexcept {
-    if (run_->next == nullptr || run_->next != run_->end || !link_->has_room(largest_frame(), 1)) {
+    if (run_->next == nullptr || run_->next != run_->end || !link_->has_room(longest_run(), 1)) {
       return false;
     }
-    let_run_reach(frame_.get() + largest_frame());
+    let_run_reach(frame_.get() + longest_run());
     return true;
   }
 
@@ -125,12 +129,8 @@ class outbox {
   }
 
   void flush() noexcept {
-    if (gathering()) {
-      end_run();
-      // Only a link that has broken refuses it, and then the count that `mark` gave never comes.
-      transmit({frame_.get(), cursor_}, {});
-      cursor_ = end_ = frame_.get();
-    }
+    send_gathered();
+    burst_ = 0;
   }
 
   /// Sends a frame of its own. Nothing may be gathering.
@@ -172,7 +172,24 @@ class outbox {
   std::ptrdiff_t credit;
 
  private:
-  [[nodiscard]] std::size_t largest_frame() const noexcept {
+  void send_gathered() noexcept {
+    if (gathering()) {
+      end_run();
+      // Only a link that has broken refuses it, and then the count that `mark` gave never comes.
+      transmit({frame_.get(), cursor_}, {});
+      cursor_ = end_ = frame_.get();
+    }
+  }
+
+  /// The first frames of a burst are small, so that the peer can start. Later ones carry more for
+  /// the same cost.
+  std::size_t next_batch() noexcept {
+    const std::size_t longer = std::min(2 * burst_, link_->limits.frame);
+    return longer > link_->limits.batch && link_->has_room(longer, 1) ? longer
+                                                                      : link_->limits.batch;
+  }
+
+  [[nodiscard]] std::size_t longest_run() const noexcept {
     return std::max(link_->limits.batch, std::min<std::size_t>(link_->limits.frame, 16384));
   }
 
@@ -187,6 +204,8 @@ class outbox {
   std::byte* end_ = nullptr;
   std::unique_ptr<std::byte[]> frame_;
   open_run* run_;
+  /// What `add` has sent since the last flush.
+  std::size_t burst_ = 0;
 };
 
 }  // namespace cofab::detail

@@ -27,7 +27,7 @@ struct outgoing_transfer {
   /// How much the receiver takes, and how much of that has been streamed.
   std::size_t length = 0;
   std::size_t streamed = 0;
-  std::uint64_t remote_address = 0;
+  fabric::remote_region target{};
 };
 
 /// The receiving side of the same.
@@ -140,6 +140,8 @@ struct peer {
   fifo<pending_control> controls;
   list<send_state> backlog;
   fifo<std::uint32_t> streams;
+  /// The transfers that have been cleared, and start when the peer is next served.
+  fifo<std::uint32_t> writes;
 
   std::vector<outgoing_transfer> outgoing;
   /// The lowest first, since only low indices can be claimed on one host.

@@ -253,22 +253,34 @@ bool engine::on_clear(peer& from, record_kind how, const control& content) {
   }
   transfer->op->state = phase::committed;
   transfer->length = content.length;
-  fabric::remote_writer* const writer = from.out.link()->writer();
+  transfer->target = content.region;
 
   if (how == record_kind::clear_to_copy) {
     if (!transfer->claimable || content.length == 0) {
       return false;
     }
     transfer->now = outgoing_step::copying;
-    transfer->remote_address = content.region.address;
     queue_copy({&from, content.id, copy_role::sender});
-  } else if (how == record_kind::clear_to_write && writer != nullptr &&
-             writer->write(content.id, {transfer->op->data, content.length}, content.region)) {
+  } else if (how == record_kind::clear_to_write && from.out.link()->writer() != nullptr) {
     transfer->now = outgoing_step::writing;
+    from.writes.push_back(content.id.index);
+    serve_soon(from);
   } else {
     begin_stream(from, content.id.index);
   }
   return true;
+}
+
+/// It follows our answers to the peer, which would otherwise wait behind all this data.
+void engine::start_writes(peer& to) noexcept {
+  for (; !to.writes.empty(); to.writes.pop_front()) {
+    const std::uint32_t index = to.writes.front();
+    const outgoing_transfer& transfer = to.outgoing[index];
+    if (!to.out.link()->writer()->write({index, transfer.generation},
+                                        {transfer.op->data, transfer.length}, transfer.target)) {
+      begin_stream(to, index);
+    }
+  }
 }
 
 void engine::on_written(peer_id id, transfer_id transfer) noexcept {
@@ -335,7 +347,7 @@ void engine::copy_next_piece() noexcept {
     outcome = other->out.link()->copier()->copy_piece(side, id, in->target, in->remote_address);
   } else if (out != nullptr && out->now == outgoing_step::copying) {
     outcome = other->out.link()->copier()->copy_piece(side, id, {out->op->data, out->length},
-                                                      out->remote_address);
+                                                      out->target.address);
   }
   copies_.pop_front();
   if (outcome == progress::more) {

@@ -143,6 +143,9 @@ bool engine::serve(peer& to) noexcept {
   const std::uint32_t frames_before = to.out.link()->frames_sent();
   drain_queues(to);
   to.out.flush();
+  if (!to.writes.empty()) [[unlikely]] {
+    start_writes(to);
+  }
   bool progressed = finish_departed(to) || to.out.link()->frames_sent() != frames_before;
   if (to.bsends_may_wait || to.stalled_since || !to.awaiting_room.empty()) [[unlikely]] {
     progressed |= to.bsends_may_wait && admit_waiting_bsends(to);

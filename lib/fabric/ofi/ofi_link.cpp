@@ -21,6 +21,10 @@ using ofi::post;
 /// From this size a body is sent from where it lies.
 constexpr std::size_t smallest_borrowed_body = 8192;
 constexpr std::size_t largest_transfer = std::size_t{1} << 30;
+// A socket provider moves data only while both ends poll, and they poll less the longer they hear
+// nothing. So its transfers go in pieces, and a receipt now and then keeps the peer awake.
+constexpr std::size_t largest_socket_transfer = std::size_t{4} << 20;
+constexpr auto longest_silence = 100us;
 
 std::optional<ip_address> socket_in(const offer& named, ofi_transport& owner) noexcept {
   sockaddr_storage address{};
@@ -135,6 +139,13 @@ void ofi_link::send_receipt() noexcept {
   }
 }
 
+void ofi_link::break_silence() noexcept {
+  if (const auto now = clock::now(); our_socket_ && now - silence_broken_ > longest_silence) {
+    silence_broken_ = now;
+    send_receipt();
+  }
+}
+
 post* ofi_link::begin_message(post::kind what, frame_header::kind marked) noexcept try {
   post& message = owner_.pool().take(what, this);
   const frame_header header{token_, our_slot_, sent_, received_, marked};
@@ -160,6 +171,7 @@ bool ofi_link::write(transfer_id id, bytes data, remote_region target) {
 
 bool ofi_link::access(direction way, std::span<std::byte> local, remote_region remote,
                       void* token) {
+  break_silence();
   return start_transfer(way == direction::write ? post::kind::write : post::kind::read, local,
                         remote, token, {});
 }
@@ -184,8 +196,9 @@ bool ofi_link::start_transfer(post::kind what, bytes local, remote_region remote
 
 void ofi_link::take_next_piece(post& transfer) noexcept {
   transfer.target.address += transfer.borrowed.size();
-  transfer.borrowed = transfer.rest.first(std::min(
-      {transfer.rest.size(), largest_transfer, owner_.port().info().ep_attr->max_msg_size}));
+  const std::size_t most = our_socket_ ? largest_socket_transfer : largest_transfer;
+  transfer.borrowed = transfer.rest.first(
+      std::min({transfer.rest.size(), most, owner_.port().info().ep_attr->max_msg_size}));
   transfer.rest = transfer.rest.subspan(transfer.borrowed.size());
 }
 
@@ -279,6 +292,7 @@ void ofi_link::on_completed(post& done, int status) noexcept {
       ++left_;
     }
   } else if (done.what != post::kind::receipt && !done.rest.empty()) {
+    break_silence();
     take_next_piece(done);
     submit(done);
   } else {

@@ -67,6 +67,7 @@ class ofi_link final : public transport_link, remote_writer {
   void take_next_piece(ofi::post& transfer) noexcept;
   ofi::post* begin_message(ofi::post::kind what, ofi::frame_header::kind marked) noexcept;
   void send_receipt() noexcept;
+  void break_silence() noexcept;
   void submit(ofi::post& next) noexcept;
   void defer(ofi::post& next) noexcept;
   bool hand_to_provider(ofi::post& next) noexcept;
@@ -117,6 +118,7 @@ class ofi_link final : public transport_link, remote_writer {
   /// Frames that overtook an earlier one, the next to be delivered last.
   std::vector<ofi::post*> early_;
 
+  clock::time_point silence_broken_;
   std::optional<clock::time_point> quiet_since_;
   unsigned quiet_checks_ = 0;
   unsigned closing_checks_ = 0;

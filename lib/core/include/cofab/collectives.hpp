@@ -40,12 +40,14 @@ class collectives : public detail::comm_handle {
 
   /// Fills the root's `out` with every rank's `in`.
   template <input_data In, output_data Out>
+    requires detail::have_the_same_kind_of_number<In, Out>
   task<> gather(int root, In&& in, Out&& out, location where = location::current()) const {
     return gather_bytes(root, input_of<In>(in), detail::output_bytes(out), {}, type_of<In>, where);
   }
 
   /// Every rank calls this form. `counts` may be empty except on the root.
   template <input_data In, output_data Out>
+    requires detail::have_the_same_kind_of_number<In, Out>
   task<> gather(int root, In&& in, Out&& out, count_list counts,
                 location where = location::current()) const {
     return gather_bytes(root, input_of<In>(in), detail::output_bytes(out), counted<Out>(counts),
@@ -54,11 +56,13 @@ class collectives : public detail::comm_handle {
 
   /// Fills `out` with every rank's `in`.
   template <input_data In, output_data Out>
+    requires detail::have_the_same_kind_of_number<In, Out>
   task<> allgather(In&& in, Out&& out, location where = location::current()) const {
     return allgather_bytes(input_of<In>(in), detail::output_bytes(out), {}, type_of<In>, where);
   }
 
   template <input_data In, output_data Out>
+    requires detail::have_the_same_kind_of_number<In, Out>
   task<> allgather(In&& in, Out&& out, count_list counts,
                    location where = location::current()) const {
     return allgather_bytes(input_of<In>(in), detail::output_bytes(out), counted<Out>(counts),
@@ -67,6 +71,7 @@ class collectives : public detail::comm_handle {
 
   /// Fills `out` with this rank's part of the root's `in`.
   template <input_data In, output_data Out>
+    requires detail::have_the_same_kind_of_number<In, Out>
   task<> scatter(int root, In&& in, Out&& out, location where = location::current()) const {
     return scatter_bytes(root, input_of<In>(in), {}, detail::output_bytes(out), type_of<Out>,
                          where);
@@ -74,6 +79,7 @@ class collectives : public detail::comm_handle {
 
   /// Every rank calls this form. `counts` may be empty except on the root.
   template <input_data In, output_data Out>
+    requires detail::have_the_same_kind_of_number<In, Out>
   task<> scatter(int root, In&& in, count_list counts, Out&& out,
                  location where = location::current()) const {
     return scatter_bytes(root, input_of<In>(in), counted<In>(counts), detail::output_bytes(out),
@@ -82,11 +88,13 @@ class collectives : public detail::comm_handle {
 
   /// Fills `out` with this rank's part of every rank's `in`.
   template <input_data In, output_data Out>
+    requires detail::have_the_same_kind_of_number<In, Out>
   task<> alltoall(In&& in, Out&& out, location where = location::current()) const {
     return alltoall_bytes(input_of<In>(in), {}, detail::output_bytes(out), {}, type_of<In>, where);
   }
 
   template <input_data In, output_data Out>
+    requires detail::have_the_same_kind_of_number<In, Out>
   task<> alltoall(In&& in, count_list in_counts, Out&& out, count_list out_counts,
                   location where = location::current()) const {
     return alltoall_bytes(input_of<In>(in), counted<In>(in_counts), detail::output_bytes(out),

@@ -69,8 +69,15 @@ auto elements_of(T& value) noexcept {
   }
 }
 
+// Compilers quote these names when a call does not match.
+
 template <class T>
-concept writable =
+inline constexpr bool is_object_or_contiguous_range_that_is_trivially_copyable_and_no_pointer =
+    plain_object<T&> || plain_range<T&>;
+
+template <class T>
+inline constexpr bool is_writable_and_no_temporary =
+    borrowed<T> &&
     !std::is_const_v<typename decltype(elements_of(std::declval<T&>()))::element_type>;
 
 }  // namespace detail
@@ -78,11 +85,12 @@ concept writable =
 /// What can be sent: a trivially copyable object, or a contiguous range of them.
 template <class T>
 concept input_data =
-    (detail::plain_object<T&> || detail::plain_range<T&>) && !detail::string_literal<T>;
+    detail::is_object_or_contiguous_range_that_is_trivially_copyable_and_no_pointer<T> &&
+    !detail::string_literal<T>;
 
 /// What can be received into: the same, if it is writable and not a temporary.
 template <class T>
-concept output_data = input_data<T> && detail::borrowed<T> && detail::writable<T>;
+concept output_data = input_data<T> && detail::is_writable_and_no_temporary<T>;
 
 namespace detail {
 

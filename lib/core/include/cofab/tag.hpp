@@ -6,6 +6,7 @@
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
+#include <iosfwd>
 
 namespace cofab {
 
@@ -29,6 +30,11 @@ struct tag {
   constexpr explicit tag(Enum name) : tag(static_cast<std::underlying_type_t<Enum>>(name)) {}
 
   constexpr auto operator<=>(const tag&) const = default;
+
+  template <class Char, class Traits>
+  friend auto& operator<<(std::basic_ostream<Char, Traits>& stream, tag label) {
+    return stream << label.value;
+  }
 
   std::uint64_t value = 0;
 };

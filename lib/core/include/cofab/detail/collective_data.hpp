@@ -43,6 +43,18 @@ concept reduction_for =
 template <class Left, class Right>
 concept same_elements = std::same_as<element_of<Left>, element_of<Right>>;
 
+/// Bytes and structs may stand for anything, but no number arrives as another kind of number.
+template <class Left, class Right>
+inline constexpr bool have_the_same_kind_of_number = [] {
+  constexpr element_type left = element_type::of<element_of<Left>>();
+  constexpr element_type right = element_type::of<element_of<Right>>();
+  const auto is_number = [](element_type type) {
+    return type.sort != element_type::family::other && type.size > 1;
+  };
+  return !is_number(left) || !is_number(right) ||
+         (left.sort == right.sort && left.size == right.size);
+}();
+
 /// Its `reduction_code`, or one past the last for any other callable.
 template <class Op>
 inline constexpr std::uint8_t code_of = static_cast<std::uint8_t>(reduction_code::replace) + 1;

@@ -124,6 +124,13 @@ struct [[nodiscard("it does nothing until it is awaited")]] write_op : access_op
         copy<T>(there, buffer(), buffer_size);
         return succeed_at_once();
       }
+    } else if (code == static_cast<std::uint8_t>(reduction_code::sum) && buffer_size == sizeof(T)) {
+      if (T* const there = reach<T>(here)) [[likely]] {
+        T operand;
+        std::memcpy(&operand, buffer(), sizeof(T));
+        std::atomic_ref(*there).fetch_add(operand);
+        return succeed_at_once();
+      }
     }
     return window_op::start(notified, here);
   }

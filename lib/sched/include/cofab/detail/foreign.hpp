@@ -29,8 +29,8 @@ decltype(auto) awaiter_of(T&& value) {
 /// on a worker. It cannot be cancelled.
 template <class Awaitable>
 class foreign_op : public operation_base {
-  using value_type =
-      std::remove_cvref_t<decltype(awaiter_of(std::declval<Awaitable>()).await_resume())>;
+  using awaiter_type = decltype(awaiter_of(std::declval<Awaitable>()));
+  using value_type = std::remove_cvref_t<decltype(std::declval<awaiter_type&>().await_resume())>;
 
  public:
   explicit foreign_op(Awaitable&& awaitable) : awaitable_(std::forward<Awaitable>(awaitable)) {}
@@ -63,6 +63,13 @@ class foreign_op : public operation_base {
       void unhandled_exception() noexcept { std::terminate(); }
     };
   };
+
+  static_assert(
+      requires(std::coroutine_handle<typename detached::promise_type> waiting) {
+        std::declval<awaiter_type&>().await_suspend(waiting);
+      },
+      "only its own library's coroutines can await this: for Asio, pass cofab::use_task as the "
+      "token, to the operation or to co_spawn");
 
   detached drive() {
     try {
