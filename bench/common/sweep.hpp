@@ -24,29 +24,11 @@ class sweep {
 
  private:
   // Neighbours lie on both sides of a threshold of the protocol.
-  static constexpr auto fine_sizes = std::to_array<std::size_t>({0,
-                                                                 1,
-                                                                 8,
-                                                                 9,
-                                                                 41,
-                                                                 100,
-                                                                 496,
-                                                                 497,
-                                                                 2000,
-                                                                 4 * kib,
-                                                                 8191,
-                                                                 8 * kib,
-                                                                 16 * kib,
-                                                                 16'500,
-                                                                 40'000,
-                                                                 64 * kib,
-                                                                 64 * kib + 1,
-                                                                 128 * kib,
-                                                                 128 * kib + 1,
-                                                                 300'001,
-                                                                 mib,
-                                                                 4 * mib + 1,
-                                                                 64 * mib});
+  static constexpr auto fine_sizes = std::to_array<std::size_t>(
+      {0,        1,      8,           9,        41,           232,       233,
+       100,      496,    497,         2000,     4 * kib,      8191,      8 * kib,
+       16 * kib, 16'500, 40'000,      64 * kib, 64 * kib + 1, 128 * kib, 128 * kib + 1,
+       300'001,  mib,    4 * mib + 1, 64 * mib});
   static constexpr auto word_sizes = std::to_array<std::size_t>(
       {0, 8, 104, 1000, 4 * kib, 16'000, 16'008, 64 * kib, 128 * kib + 8, mib, 64 * mib});
 

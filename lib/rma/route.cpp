@@ -39,6 +39,7 @@ void route::store_signal(signal which, std::uint64_t number) noexcept {
   // Pairs with the fence before a process sleeps.
   full_fence();
   prefetch_for_writing(&ours_->word(which, number + 1));
+  timer_for(which).start();
   std::atomic<bool>& asleep = memory_->control().asleep();
   // A withdrawal must also end the member's shortcuts.
   if (which == signal::withdrawn ||

@@ -5,6 +5,7 @@
 #include "rma/pieces.hpp"
 #include "rma/records.hpp"
 #include "rma/window_memory.hpp"
+#include "sched/look_timer.hpp"
 
 #include <set>
 
@@ -175,6 +176,19 @@ class route final : lock_agent::client {
   [[nodiscard]] bool has_heard(signal which, std::uint64_t epoch) const noexcept {
     return theirs_.word(which, epoch).load(std::memory_order_acquire) >= epoch;
   }
+  /// The same for a signal that we wait for, and that the member may be giving as we gave ours.
+  [[nodiscard]] bool look_for(signal which, std::uint64_t epoch) const noexcept {
+    look_timer& timer = timer_for(which);
+    timer.before_look();
+    const bool heard = has_heard(which, epoch);
+    if (heard) {
+      timer.on_found();
+    }
+    return heard;
+  }
+  look_timer& timer_for(signal which) const noexcept {
+    return timers_[static_cast<std::size_t>(which) / 2];
+  }
   void note(signal which, std::uint64_t number) noexcept;
   void store_signal(signal which, std::uint64_t number) noexcept;
   void tell(window_record what) noexcept;
@@ -233,6 +247,7 @@ class route final : lock_agent::client {
   std::shared_ptr<window_memory> memory_;
   signals* ours_ = nullptr;
   signals& theirs_;
+  mutable std::array<look_timer, 2> timers_{look_timer::for_crossing(), look_timer::for_crossing()};
   /// Ours for their lock if it is mapped, else theirs for our lock.
   std::optional<lock_agent> agent_;
   std::optional<mishap> lost_;

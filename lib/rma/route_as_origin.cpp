@@ -8,7 +8,7 @@ route::verdict route::permission(std::uint64_t epoch) const noexcept {
   if (epoch == 0) {
     return verdict::accepted;
   }
-  if (!has_heard(signal::posted, epoch)) {
+  if (!look_for(signal::posted, epoch)) {
     return verdict::pending;
   }
   return has_heard(signal::withdrawn, epoch) ? verdict::refused : verdict::accepted;

@@ -42,9 +42,10 @@ void route::withdraw() noexcept {
 }
 
 route::verdict route::access_verdict() noexcept {
-  // In this order, since the member may complete one epoch and abandon the next.
-  const bool abandoned = has_heard(signal::abandoned, exposures_);
-  if (has_heard(signal::completed, exposures_)) {
+  const bool completed = look_for(signal::completed, exposures_);
+  // It is asked again, since the member may complete one epoch and abandon the next.
+  const bool abandoned = !completed && has_heard(signal::abandoned, exposures_);
+  if (completed || (abandoned && has_heard(signal::completed, exposures_))) {
     // The member's `complete` may still be waiting for our post.
     return lost_ || (last_post_sent_ == exposures_ && has_no_debt()) ? verdict::accepted
                                                                      : verdict::pending;

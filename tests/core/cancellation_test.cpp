@@ -49,7 +49,20 @@ task<> withdraw_from_oneself(comm world) {
   CHECK(got == 2);
 }
 
+task<> reassign_after_cancelling(comm world) {
+  const int self = world.rank();
+  int got = 0;
+  send_op sending = world.ssend(self, signal_tag, 1);
+  recv_op receiving = world.recv(self, data_tag, got);
+  check_interrupted(co_await as_result(when_all(sending, receiving, interrupt())));
+  sending = world.ssend(self, data_tag, 2);
+  receiving = world.recv(self, data_tag, got);
+  co_await when_all(sending, receiving);
+  CHECK(got == 2);
+}
+
 JOB_TEST("a cancelled operation leaves no trace") {
+  SUBCASE("in the variable that held it") { co_await reassign_after_cancelling(world); }
   SUBCASE("receives that nothing has matched") { co_await cancel_unmatched_receives(world); }
   SUBCASE("sends that wait for a connection") { co_await withdraw_from_blocked_peer(world); }
   SUBCASE("sends to oneself") { co_await withdraw_from_oneself(world); }

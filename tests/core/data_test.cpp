@@ -44,6 +44,14 @@ static_assert(!receivable<const int&> && !receivable<const std::vector<int>&>);
 static_assert(!receivable<std::span<const int>> && !receivable<std::string_view&>);
 static_assert(!receivable<int*&>);
 
+template <class In, class Out>
+concept gatherable =
+    requires(comm world, In in, std::vector<Out> out) { world.allgather(in, out); };
+
+static_assert(gatherable<std::array<int, 2>, int> && gatherable<int, std::byte> &&
+              gatherable<point, double>);
+static_assert(!gatherable<int, float> && !gatherable<int, long> && !gatherable<int, unsigned>);
+
 template <class To, class Label>
 concept addresses_a_send = requires(comm world, To to, Label label) { world.send(to, label, 0); };
 

@@ -3,6 +3,7 @@
 #include "support/heap.hpp"
 #include "support/checks.hpp"
 
+#include <algorithm>
 #include <thread>
 
 namespace cofab::test {
@@ -58,6 +59,35 @@ JOB_TEST("small messages need no heap once warm", .environment = {"COFAB_WORKERS
   SUBCASE("when the receiver sleeps") {
     co_await check_no_allocation(world, style::after_sleep, 100);
   }
+}
+
+TEST_CASE("a thread that has freed many blocks of one size still keeps those of another") {
+  std::thread([] {
+    std::vector<void*> burst(100'000);
+    std::ranges::generate(burst, [] { return detail::allocate_block(64); });
+    for (void* const block : burst) {
+      detail::free_block(block, 64);
+    }
+    const std::size_t before = heap::allocations();
+    for (int i = 0; i < 1000; ++i) {
+      detail::free_block(detail::allocate_block(1000), 1000);
+    }
+    CHECK(heap::allocations() - before == 1);
+  }).join();
+}
+
+task<> fail_collectives(comm world, int count) {
+  for (int i = 0; i < count; ++i) {
+    check_error(co_await as_result(world.broadcast(-1, i)), errc::invalid_argument, world.rank());
+    co_await world.barrier();
+  }
+}
+
+JOB_TEST("collectives that fail leave nothing behind") {
+  co_await fail_collectives(world, 100);
+  heap::mark();
+  co_await fail_collectives(world, 2000);
+  CHECK(heap::peak_growth() < 64 * kib);
 }
 
 /// Three ranks send as fast as they can, while rank 0 takes the messages of one after another.

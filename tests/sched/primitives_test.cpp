@@ -136,6 +136,23 @@ TASK_TEST("a send on a channel can be awaited only once") {
   CHECK_FALSE(values.try_recv());
 }
 
+TASK_TEST("a wait that was cancelled can be awaited again") {
+  channel<int> values(1);
+  event done;
+  mutex lock;
+  std::optional<mutex::guard> held = lock.try_lock();
+  auto receiving = values.recv();
+  auto waiting = done.wait();
+  auto locking = lock.lock();
+  check_interrupted(co_await as_result(when_all(receiving, waiting, locking, interrupt())));
+  CHECK(values.try_send(1));
+  done.set();
+  held.reset();
+  const auto again = co_await when_all(receiving, waiting, locking);
+  CHECK(std::get<0>(again) == 1);
+  CHECK_FALSE(lock.try_lock());
+}
+
 TASK_TEST("closing a channel fails its sends and keeps what it holds", .workers = 1) {
   channel<int> values(1);
   co_await values.send(1);

@@ -31,7 +31,7 @@ class collective {
   /// Takes the next place in the communicator's order. `comm` and `ours` are borrowed.
   collective(const comm_ptr& comm, const signature& ours, std::source_location where)
       : collective(comm, ours, where, tag{}) {
-    sequence_.value = comm->collectives_started++;
+    sequence_.value = comm->collectives_started.increment(threaded_);
   }
 
   /// For one that stands outside that order.
@@ -41,6 +41,8 @@ class collective {
     if (comm->home != &here.owner()) [[unlikely]] {
       throw_foreign();
     }
+    threaded_ = here.threaded();
+    comm->collectives_running.increment(threaded_);
     traced_ = here.tracing() != nullptr;
     if (traced_) [[unlikely]] {
       trace(true);
@@ -48,6 +50,7 @@ class collective {
   }
 
   ~collective() {
+    comm_->collectives_running.decrement(threaded_);
     if (traced_) [[unlikely]] {
       trace(false);
     }
@@ -178,6 +181,7 @@ class collective {
   collective_call call_;
   tag sequence_;
   bool in_operator_ = false;
+  bool threaded_;
   bool traced_;
   std::array<std::byte, 64> small_stage_;
   stored_message_ptr staged_;

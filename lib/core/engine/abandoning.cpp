@@ -13,7 +13,11 @@ constexpr std::chrono::milliseconds last_chance_length{500};
 abandonment engine::abandon(const comm_state& comm, std::uint64_t sequence, abandonment why,
                             worker& here) {
   const visit inside(*this, here);
-  return abandon_inside(comm, sequence, why);
+  why = abandon_inside(comm, sequence, why);
+  if (sequence < first_shrink && comm.collectives_running.load() == 1) {
+    abandoned_.merge_up_to(comm.context | internal_context, sequence);
+  }
+  return why;
 }
 
 abandonment engine::abandon_inside(const comm_state& comm, std::uint64_t sequence,
@@ -136,7 +140,8 @@ void engine::end_collectives(const comm_state& comm, abandonment why) {
   if (std::exchange(comm.doom_spread, true)) {
     return;
   }
-  const bad_news news{comm.shared_from_this(), record_kind::doom, comm.collectives_started, why};
+  const bad_news news{comm.shared_from_this(), record_kind::doom, comm.collectives_started.load(),
+                      why};
   spread(news, on_doom(comm.context | internal_context, news.sequence, why));
   last_chances_.push_back({now() + last_chance_length, comm.context | internal_context, why});
 }

@@ -29,7 +29,8 @@ class abandonments {
   // These two return false if it was known.
 
   bool abandon(std::uint32_t context, std::uint64_t sequence, abandonment why) {
-    return single_.try_emplace({context, sequence}, why).second;
+    return find_single(context, sequence) == nullptr &&
+           single_.emplace(std::pair(context, sequence), failure{why}).second;
   }
 
   /// All collectives from `first` on have failed, but not the calls of `shrink`.
@@ -42,21 +43,42 @@ class abandonments {
     return true;
   }
 
+  /// This rank has finished all before `sequence`, which has failed. What still comes for any of
+  /// them is of no use, so one entry can stand for all.
+  void merge_up_to(std::uint32_t context, std::uint64_t sequence) {
+    if (const auto last = single_.find({context, sequence}); last != single_.end()) {
+      single_.erase(single_.lower_bound({context, 0}), last)->second.covers_earlier = true;
+    }
+  }
+
   void forget(std::uint32_t context) {
     single_.erase(single_.lower_bound({context, 0}), single_.lower_bound({context + 1, 0}));
     doomed_.erase(context);
   }
 
  private:
+  struct failure {
+    abandonment why;
+    bool covers_earlier = false;
+  };
+
   struct doomed_from {
     std::uint64_t first;
     abandonment why;
   };
 
+  [[nodiscard]] const abandonment* find_single(std::uint32_t context,
+                                               std::uint64_t sequence) const noexcept {
+    const auto found = single_.lower_bound({context, sequence});
+    const bool covered = found != single_.end() && found->first.first == context &&
+                         (found->first.second == sequence || found->second.covers_earlier);
+    return covered ? &found->second.why : nullptr;
+  }
+
   [[nodiscard, gnu::noinline]] const abandonment* search(std::uint32_t context,
                                                          std::uint64_t sequence) const noexcept {
-    if (const auto found = single_.find({context, sequence}); found != single_.end()) {
-      return &found->second;
+    if (const abandonment* why = find_single(context, sequence)) {
+      return why;
     }
     const auto doomed = doomed_.find(context);
     const bool covered =
@@ -64,7 +86,7 @@ class abandonments {
     return covered ? &doomed->second.why : nullptr;
   }
 
-  std::map<std::pair<std::uint32_t, std::uint64_t>, abandonment> single_;
+  std::map<std::pair<std::uint32_t, std::uint64_t>, failure> single_;
   std::map<std::uint32_t, doomed_from> doomed_;
 };
 

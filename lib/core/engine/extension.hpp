@@ -78,7 +78,7 @@ class extension {
 
   /// Fails the communicator's next collective on every member.
   void abandon_next_collective(comm_state& comm, abandonment why) {
-    host_.abandon_inside(comm, comm.collectives_started++, why);
+    host_.abandon_inside(comm, comm.collectives_started.increment(here().threaded()), why);
   }
 
  protected:

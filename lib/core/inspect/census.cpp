@@ -32,7 +32,7 @@ source_line line_at(std::source_location where) { return {where.file_name(), whe
 
 void census::add_communicator(std::shared_ptr<const comm_state> comm) {
   communicator_state& added = state_.communicators.emplace_back(communicator_state{
-      name_of(comm.get()), line_at(comm->made_at), {}, comm->collectives_started});
+      name_of(comm.get()), line_at(comm->made_at), {}, comm->collectives_started.load()});
   if (comm->context != 0) {
     for (const member& each : comm->members) {
       added.members.push_back(static_cast<int>(each.peer));
@@ -146,7 +146,8 @@ void census::add_unclaimed(const match_key& key, std::size_t count, std::size_t 
   // Those of a collective that is under way here are only early.
   const comm_state* const comm = communicator_with(key.context);
   if ((key.context & internal_context) != 0 &&
-      (key.tag >= first_shrink || (comm != nullptr && key.tag < comm->collectives_started))) {
+      (key.tag >= first_shrink ||
+       (comm != nullptr && key.tag < comm->collectives_started.load()))) {
     return;
   }
   const auto [place, is_new] =

@@ -21,7 +21,8 @@ struct frame_word {
   std::uint16_t sequence;
   std::uint16_t expected;
   std::uint16_t size;
-  /// How many express frames this side has sent, and how many of the other's it has taken.
+  /// How many express frames this side has sent, and how many of the other's it has taken. In a
+  /// lane, the first counts the frames of that lane.
   std::uint8_t express_sent;
   std::uint8_t express_taken;
 };
@@ -32,6 +33,15 @@ struct express_slot {
   std::array<std::uint64_t, 3> frame;
   std::uint64_t word;
 };
+
+/// A place in a lane, which carries the frames that are small but cannot go express.
+struct alignas(2 * apart) lane_slot {
+  std::uint64_t word;
+  std::array<std::byte, 2 * apart - sizeof word> frame;
+};
+
+inline constexpr std::size_t lane_length = 4;
+using lane_slots = std::array<lane_slot, lane_length>;
 
 /// The state of one large message that both sides copy.
 struct copy_slot {
@@ -53,6 +63,7 @@ inline constexpr std::size_t copy_slot_count = 4096;
 struct alignas(4096) segment_header {
   alignas(apart) std::array<express_slot, 2> express;
   std::array<side_state, 2> sides;
+  std::array<lane_slots, 2> lanes;
   alignas(apart) std::array<std::array<copy_slot, copy_slot_count>, 2> copies;
 };
 

@@ -37,6 +37,8 @@ shm_link::shm_link(shm_transport& owner, const link_terms& terms)
       our_express_(header().express[side_]),
       their_express_(header().express[1 - side_]),
       peer_watching_(header().sides[1 - side_].watching),
+      inbound_lane_(header().lanes[1 - side_]),
+      outbound_lane_(header().lanes[side_]),
       inbound_(ring_memory(1 - side_), ring_capacity_, header().sides[side_].consumed),
       outbound_(ring_memory(side_), ring_capacity_, header().sides[1 - side_].consumed),
       peer_doorbell_(descriptor_at(terms.their_descriptors, 0)),
@@ -66,7 +68,10 @@ void shm_link::activate() noexcept {
 
 bool shm_link::transmit(bytes head, bytes body) noexcept {
   const auto size = static_cast<std::uint16_t>(head.size() + body.size());
-  if (size <= sizeof our_express_.frame && express_free_ && !crossing_) {
+  const way chosen = size <= sizeof our_express_.frame && express_free_ && !crossing_ ? way::express
+                     : outbound_lane_.takes(size)                                     ? way::lane
+                                                                                      : way::ring;
+  if (chosen == way::express) {
     auto* frame = reinterpret_cast<std::byte*>(our_express_.frame.data());
     copy_bytes(frame, head);
     copy_bytes(frame + head.size(), body);
@@ -74,18 +79,23 @@ bool shm_link::transmit(bytes head, bytes body) noexcept {
     shm::store_word(our_express_.word, word_for(size));
     express_free_ = false;
     owner_.turn_to(*this);
-    in_dialogue_ = last_came_express_;
-    reply_timer_.on_request();
+    dialogue_ = last_came_ == way::express ? way::express : way::ring;
+    echo_timer_.start();
+  } else if (chosen == way::lane) {
+    outbound_lane_.write(word_for(size), head, body);
+    owner_.turn_to(*this);
+    dialogue_ = last_came_ == way::lane && !crossing_ ? way::lane : way::ring;
+    reply_timer_.start();
   } else if (outbound_.has_room(size, 1)) {
     outbound_.write(word_for(size), head, body);
-    in_dialogue_ = false;
+    end_dialogue();
   } else {
     return false;
   }
   left_ = ++sent_;
   alert_peer();
-  if (crossing_ && size < shm::line_size) {
-    outbound_.prepare_for(0);
+  if (chosen == way::lane) {
+    outbound_lane_.prepare();
   } else if (size > shm::line_size && size < shm::store_policy::smallest_frame) {
     expected_output_ = std::min<std::size_t>(expected_output_ + size, 4096);
   }
@@ -98,13 +108,21 @@ void shm_link::receive_from_ring(shm::frame_word word, link_events& events) noex
     --received_;  // No later frame is in sequence.
     return;
   }
-  in_dialogue_ = last_came_express_ = false;
+  dialogue_ = last_came_ = way::ring;
   inbound_.prefetch(word.size);
   accept(word);
   events.on_frame(peer_, {inbound_.frame(), word.size});
   if (inbound_.pop(word.size)) {
     alert_peer();
   }
+}
+
+void shm_link::receive_from_lane(shm::frame_word word, link_events& events) noexcept {
+  const bytes frame = inbound_lane_.take(word);
+  last_came_ = way::lane;
+  reply_timer_.on_found();
+  accept(word);
+  events.on_frame(peer_, frame);
 }
 
 inline void shm_link::alert_peer() noexcept {
@@ -128,7 +146,7 @@ void shm_link::set_watched(bool watched) noexcept {
 }
 
 bool shm_link::wind_down(bool) noexcept {
-  for (std::size_t lines = ring_capacity_ / shm::line_size + 1;
+  for (std::size_t lines = ring_capacity_ / shm::line_size + shm::lane_length + 1;
        lines != 0 && receive(owner_.host().events); --lines) {
   }
   return true;

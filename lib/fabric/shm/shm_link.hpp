@@ -1,17 +1,17 @@
 #pragma once
 
 #include "fabric/shm/doorbell.hpp"
+#include "fabric/shm/lane.hpp"
 #include "fabric/shm/process_copier.hpp"
-#include "fabric/shm/reply_timer.hpp"
-#include "fabric/shm/ring.hpp"
 #include "fabric/transport.hpp"
-#include "sched/cpu.hpp"
+#include "sched/look_timer.hpp"
 
 namespace cofab::fabric {
 
 class shm_transport;
 
-/// A link through a segment that two processes map: a ring each way, and the express line.
+/// A link through a segment that two processes map: a ring and a lane each way, and the express
+/// line.
 class shm_link final : public transport_link {
  public:
   shm_link(shm_transport& owner, const link_terms& terms);
@@ -41,8 +41,16 @@ class shm_link final : public transport_link {
     if (expected_output_ != 0 && waiting) {
       outbound_.prepare_for(std::exchange(expected_output_, 0));
     }
-    if (in_dialogue_ && waiting) {
+    if (dialogue_ == way::lane && waiting) {
       reply_timer_.before_look();
+    }
+    if (const shm::frame_word lane_word = inbound_lane_.peek();
+        lane_word.size != 0 && is_next(lane_word)) {
+      receive_from_lane(lane_word, events);
+      return true;
+    }
+    if (dialogue_ == way::express && waiting) {
+      echo_timer_.before_look();
       // A plain load would share the line, and our reply would have to fetch it a second time.
       detail::prefetch_for_writing(&their_express_);
     }
@@ -52,14 +60,15 @@ class shm_link final : public transport_link {
     }
     const auto frame = their_express_.frame;
     ++express_taken_;
-    last_came_express_ = true;
+    last_came_ = way::express;
+    echo_timer_.on_found();
     accept(word);
     events.on_frame(peer_, bytes_of(frame).first(std::min<std::size_t>(word.size, sizeof frame)));
     return true;
   }
 
   [[nodiscard]] bool has_frame() const noexcept {
-    return inbound_.peek().size != 0 ||
+    return inbound_.peek().size != 0 || inbound_lane_.peek().size != 0 ||
            shm::load_word(their_express_.word).express_sent != express_taken_;
   }
 
@@ -71,9 +80,11 @@ class shm_link final : public transport_link {
     return std::exchange(last_activity_, sent_ + received_) != sent_ + received_;
   }
 
-  void end_dialogue() noexcept { in_dialogue_ = false; }
+  void end_dialogue() noexcept { dialogue_ = way::ring; }
 
  private:
+  enum class way : unsigned char { ring, lane, express };
+
   [[nodiscard]] bool is_next(shm::frame_word word) const noexcept {
     return word.sequence == static_cast<std::uint16_t>(received_);
   }
@@ -84,12 +95,15 @@ class shm_link final : public transport_link {
   }
 
   void accept(shm::frame_word word) noexcept {
-    crossing_ = word.expected != static_cast<std::uint16_t>(sent_);
+    const auto outstanding = static_cast<std::uint16_t>(sent_ - word.expected);
+    crossing_ = outstanding != 0;
+    outbound_lane_.on_heard(outstanding);
     ++received_;
     express_free_ = word.express_taken == express_sent_;
   }
 
   void receive_from_ring(shm::frame_word word, link_events& events) noexcept;
+  void receive_from_lane(shm::frame_word word, link_events& events) noexcept;
   void alert_peer() noexcept;
   void ring_doorbell() noexcept;
   [[nodiscard]] shm::segment_header& header() const noexcept;
@@ -108,12 +122,16 @@ class shm_link final : public transport_link {
   bool express_free_ = true;
   /// Both sides send at once, as in a barrier, and would fight over the express line.
   bool crossing_ = false;
-  bool last_came_express_ = false;
-  /// We have answered one express frame with another, and have not turned to another peer since.
-  bool in_dialogue_ = false;
+  way last_came_ = way::ring;
+  /// We have answered a frame the way it came, and have not turned to another peer since. The ring
+  /// stands for none.
+  way dialogue_ = way::ring;
   bool watched_ = false;
-  shm::reply_timer reply_timer_;
+  detail::look_timer echo_timer_ = detail::look_timer::for_echo();
+  detail::look_timer reply_timer_ = detail::look_timer::for_reply();
   const std::atomic<bool>& peer_watching_;
+  shm::lane_reader inbound_lane_;
+  shm::lane_writer outbound_lane_;
   shm::ring_reader inbound_;
   shm::ring_writer outbound_;
   /// What small frames we sent since the last wait, as a guess at what will follow it.

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cofab/detail/sync.hpp>
+
 #include <atomic>
 #include <cstdint>
 #include <memory>
@@ -56,7 +58,8 @@ struct comm_state : std::enable_shared_from_this<comm_state> {
   std::weak_ptr<void> runtime_lifetime;
   /// Null within a job.
   std::shared_ptr<connection_record> connection;
-  std::atomic<std::uint64_t> collectives_started = 0;
+  shared_word<std::uint64_t> collectives_started{0};
+  shared_word<std::size_t> collectives_running{0};
   std::atomic<std::uint64_t> shrinks_started = 0;
 
   // Only the engine touches these.

@@ -38,6 +38,14 @@ class shared_word {
     return before;
   }
 
+  T increment(bool threaded) noexcept {
+    return update(threaded, [](T value) { return value + 1; });
+  }
+
+  T decrement(bool threaded) noexcept {
+    return update(threaded, [](T value) { return value - 1; });
+  }
+
   T set_bits(bool threaded, T bits) noexcept {
     return update(threaded, [bits](T value) { return value | bits; });
   }

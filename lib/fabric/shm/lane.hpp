@@ -1,0 +1,91 @@
+#pragma once
+
+#include "fabric/shm/ring.hpp"
+
+namespace cofab::fabric::shm {
+
+/// One end of a lane, which carries small frames one way. Its writer owns each slot before it needs
+/// it, so a frame costs one move between the cores. In a ring it costs two, since the reader's
+/// processor fetches the lines ahead.
+class lane_cursor {
+ public:
+  explicit lane_cursor(lane_slots& slots) noexcept : slots_(slots) {}
+
+ protected:
+  /// Out of order, which no processor follows.
+  [[nodiscard]] lane_slot& slot_for(unsigned number) const noexcept {
+    return slots_[(number & 1) << 1 | (number & 2) >> 1];
+  }
+
+  /// Calls `fetch` for each line from `first` on that a frame like the last would fill.
+  void for_each_line(unsigned number, std::size_t first,
+                     void (*fetch)(const void*)) const noexcept {
+    const auto* const start = reinterpret_cast<const std::byte*>(&slot_for(number));
+    for (std::size_t offset = first * line_size; offset < sizeof(frame_word) + last_size_;
+         offset += line_size) {
+      fetch(start + offset);
+    }
+  }
+
+  /// The number of the next frame. It wraps.
+  std::uint8_t next_ = 1;
+  std::size_t last_size_ = 0;
+
+ private:
+  lane_slots& slots_;
+};
+
+class lane_writer : public lane_cursor {
+ public:
+  using lane_cursor::lane_cursor;
+
+  [[nodiscard]] bool takes(std::size_t size) const noexcept {
+    return size <= sizeof(lane_slot::frame) && unread_ < lane_length;
+  }
+
+  void write(frame_word word, bytes head, bytes body) noexcept {
+    lane_slot& slot = slot_for(next_);
+    copy_bytes(slot.frame.data() + head.size(), body);
+    copy_bytes(slot.frame.data(), head);
+    word.express_sent = next_++;
+    store_word(slot.word, word);
+    last_size_ = word.size;
+    ++unread_;
+  }
+
+  /// Takes over the slot for the frame after next.
+  void prepare() const noexcept { for_each_line(next_ + 1U, 0, detail::prefetch_for_writing); }
+
+  /// The reader has yet to take this many frames of the whole link.
+  void on_heard(std::uint16_t outstanding) noexcept {
+    unread_ = std::min<unsigned>(unread_, outstanding);
+  }
+
+ private:
+  /// No fewer than the slots that are in use.
+  unsigned unread_ = 0;
+};
+
+class lane_reader : public lane_cursor {
+ public:
+  using lane_cursor::lane_cursor;
+
+  /// Its size is 0 if no frame is there.
+  [[nodiscard]] frame_word peek() const noexcept {
+    for_each_line(next_, 1, detail::prefetch);
+    const frame_word word = load_word(slot_for(next_).word);
+    return word.express_sent == next_ ? word : frame_word{};
+  }
+
+  /// Copies the frame out, since whatever we send next frees its slot.
+  bytes take(frame_word word) noexcept {
+    last_size_ = std::min<std::size_t>(word.size, taken_.size());
+    copy_bytes(taken_.data(), bytes(slot_for(next_++).frame).first(last_size_));
+    return bytes(taken_).first(last_size_);
+  }
+
+ private:
+  decltype(lane_slot::frame) taken_;
+};
+
+}  // namespace cofab::fabric::shm
