@@ -1,5 +1,7 @@
 #include "merge_trace.hpp"
 
+#include "core/inspect/wording.hpp"
+
 #include <fmt/core.h>
 
 #include <nlohmann/json.hpp>
@@ -144,8 +146,8 @@ int merge_trace(const std::string& directory, const std::string& output) {
   if (!(out << "\n]}\n" << std::flush)) {
     throw std::system_error(errno, std::generic_category(), "cannot write " + target.string());
   }
-  fmt::print("{}: {} events of {} rank{}\n", target.string(), count, files.size(),
-             files.size() == 1 ? "" : "s");
+  fmt::print("{}: {} events of {}\n", target.string(), count,
+             detail::wording::amount(files.size(), "rank"));
   return EXIT_SUCCESS;
 }
 

@@ -23,6 +23,7 @@ cofab_layer(fabric
   ofi/providers.cpp
   ofi/registrations.cpp
   ofi/sockets.cpp
+  phrases.cpp
   posix.cpp
   reactor.cpp
   rnr.cpp

@@ -1,5 +1,7 @@
 #include "sim/node.hpp"
 
+#include "fabric/phrases.hpp"
+
 #include <algorithm>
 
 namespace cofab::detail::sim {
@@ -58,7 +60,7 @@ std::byte* node::reach(fabric::remote_region region, std::size_t size) const noe
 }
 
 void node::leave() noexcept {
-  absence_ = {errc::peer_closed, "has left the job"};
+  absence_ = {errc::peer_closed, fabric::phrases::has_left};
   for (auto& [peer, link] : links_) {
     link.say_goodbye();
   }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "fabric/phrases.hpp"
 #include "fabric/shm/piece_copier.hpp"
 #include "sim/cluster.hpp"
 
@@ -15,7 +16,7 @@ class sim_link final : public fabric::link, fabric::remote_writer {
  public:
   sim_link(node& self, node& other);
 
-  static fabric::failure death() { return {errc::peer_failed, "ended without leaving the job"}; }
+  static fabric::failure death() { return {errc::peer_failed, fabric::phrases::has_died}; }
 
   void dial();
   void go_down_soon(fabric::failure why);

@@ -1,5 +1,7 @@
 #include "core/inspect/wording.hpp"
 
+#include "fabric/phrases.hpp"
+
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
@@ -45,21 +47,12 @@ std::string rank(int number, int job_size) {
 }
 
 std::string ranks(std::span<const int> numbers, int job_size) {
+  const auto outsiders = std::ranges::lower_bound(numbers, job_size);
   std::vector<std::string> parts;
-  std::size_t next = 0;
-  while (next < numbers.size() && numbers[next] < job_size) {
-    const int first = numbers[next];
-    int last = first;
-    for (++next; next < numbers.size() && numbers[next] == last + 1 && last + 1 < job_size;
-         ++next) {
-      ++last;
-    }
-    parts.push_back(first == last ? std::to_string(first) : fmt::format("{}-{}", first, last));
+  if (outsiders != numbers.begin()) {
+    parts.push_back(fabric::phrases::ranks({numbers.begin(), outsiders}));
   }
-  if (next != 0) {
-    parts.front().insert(0, next == 1 ? "rank " : "ranks ");
-  }
-  for (const int outsider : numbers.subspan(next)) {
+  for (const int outsider : std::span(outsiders, numbers.end())) {
     parts.push_back(rank(outsider, job_size));
   }
   return parts.empty() ? "no rank" : fmt::to_string(fmt::join(parts, ", "));

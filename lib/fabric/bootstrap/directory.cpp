@@ -75,4 +75,9 @@ std::chrono::nanoseconds start_timeout(const network_settings& settings) {
                   longest);
 }
 
+std::string within_start_timeout(std::chrono::nanoseconds timeout) {
+  return fmt::format("within {:g} s (COFAB_START_TIMEOUT)",
+                     std::chrono::duration<double>(timeout).count());
+}
+
 }  // namespace cofab::fabric

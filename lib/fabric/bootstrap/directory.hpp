@@ -61,4 +61,7 @@ inline constexpr const char* how_to_stand_alone =
 /// How long to wait for a rank to join when the launcher does not say whether it is running.
 std::chrono::nanoseconds start_timeout(const network_settings& settings);
 
+/// For errors: "within 300 s (COFAB_START_TIMEOUT)".
+std::string within_start_timeout(std::chrono::nanoseconds timeout);
+
 }  // namespace cofab::fabric

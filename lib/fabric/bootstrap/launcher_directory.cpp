@@ -2,6 +2,7 @@
 
 #include "fabric/bootstrap/directory_protocol.hpp"
 #include "fabric/environment.hpp"
+#include "fabric/phrases.hpp"
 
 #include <fmt/core.h>
 #include <sys/prctl.h>
@@ -60,9 +61,7 @@ class launcher_directory final : public directory {
     }
     if (answer.version != protocol_version) {
       throw error(errc::handshake_refused,
-                  fmt::format("joining the job: the launcher speaks protocol version {}, and this "
-                              "program version {}",
-                              answer.version, protocol_version));
+                  "joining the job: the launcher " + phrases::speaks_version(answer.version));
     }
     if (answer.what != kind::accepted) {
       throw error(errc::handshake_refused, "joining the job: " + answer.text.str());
@@ -107,11 +106,11 @@ class launcher_directory final : public directory {
       case kind::listening:
         return answer.text.str();
       case kind::left:
-        return failure{errc::peer_closed, "has left the job"};
+        return failure{errc::peer_closed, phrases::has_left};
       case kind::never_joined:
         return failure{errc::peer_failed, "exited without joining the job"};
       default:
-        return failure{errc::peer_failed, "ended without leaving the job"};
+        return failure{errc::peer_failed, phrases::has_died};
     }
   }
 
@@ -132,7 +131,7 @@ class launcher_directory final : public directory {
     watch_.reset();
     shutdown(socket_.get(), SHUT_RDWR);  // Nobody would read the answer to a later look-up.
     for (const peer_id peer : std::exchange(asked_, {})) {
-      on_entry_(peer, failure{errc::peer_failed, "cannot be found, since the launcher is gone"});
+      on_entry_(peer, failure{errc::peer_failed, phrases::lost_with_launcher});
     }
   }
 

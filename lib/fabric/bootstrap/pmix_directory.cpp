@@ -1,6 +1,7 @@
 #include "fabric/bootstrap/pmix_directory.hpp"
 
 #include "fabric/bootstrap/pmix_client.hpp"
+#include "fabric/phrases.hpp"
 
 #include <fmt/core.h>
 #include <sys/eventfd.h>
@@ -120,7 +121,7 @@ class pmix_directory final : public directory {
       cards_.emplace(peer, found);
       conclude(peer, found.address);
     } else if (got.server_lost) {
-      conclude(peer, failure{errc::peer_failed, "cannot be found, since the launcher is gone"});
+      conclude(peer, failure{errc::peer_failed, phrases::lost_with_launcher});
     } else {
       const std::chrono::nanoseconds waited = clock::now() - wanted->second.began;
       wanted->second.retry =
@@ -164,9 +165,8 @@ class pmix_directory final : public directory {
       if (each.state == rank_state::ended) {
         lost.emplace_back(peer, "exited before it could be reached");
       } else if (overdue && each.state == rank_state::unknown) {
-        lost.emplace_back(peer, fmt::format("has exited, or has not joined the job within {:g} s "
-                                            "(COFAB_START_TIMEOUT)",
-                                            std::chrono::duration<double>(patience_).count()));
+        lost.emplace_back(
+            peer, "has exited, or has not joined the job " + within_start_timeout(patience_));
       }
     }
     for (auto& [peer, reason] : lost) {

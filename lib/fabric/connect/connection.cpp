@@ -2,8 +2,7 @@
 
 #include "fabric/connect/descriptor_watch.hpp"
 #include "fabric/connect/whereabouts.hpp"
-
-#include <fmt/core.h>
+#include "fabric/phrases.hpp"
 
 #include <algorithm>
 #include <cerrno>
@@ -159,7 +158,7 @@ void connection::proceed() {
 
 void connection::establish(handshake& attempt) {
   session_.emplace(context_.events, context_.listener, attempt,
-                   session::wording{"has left the job", "ended without leaving the job"});
+                   session::wording{phrases::has_left, phrases::has_died});
   session_->start();
   stop_trying();
 }
@@ -192,7 +191,7 @@ void connection::say_goodbye() noexcept {
     incoming_->say_goodbye();
   }
   if (!down_) {
-    go_down({errc::peer_closed, "was not reached before this rank left"});
+    go_down({errc::peer_closed, phrases::was_not_reached});
   }
 }
 

@@ -1,5 +1,7 @@
 #include "fabric/connect/handshake.hpp"
 
+#include "fabric/phrases.hpp"
+
 #include <fmt/core.h>
 
 namespace cofab::fabric {
@@ -27,9 +29,7 @@ handshake::outcome handshake::advance() {
     }
     if (opening->version != protocol_version) {
       channel_->send(bytes_of(preamble{}));
-      return refuse(errc::handshake_refused,
-                    fmt::format("speaks protocol version {}, and this program version {}",
-                                opening->version, protocol_version));
+      return refuse(errc::handshake_refused, phrases::speaks_version(opening->version));
     }
   }
   if (const auto theirs = channel_->peek<greeting>()) {

@@ -1,5 +1,7 @@
 #include "fabric/connect/switchboard.hpp"
 
+#include "fabric/phrases.hpp"
+
 #include <algorithm>
 
 namespace cofab::fabric {
@@ -64,7 +66,7 @@ void switchboard::leave() noexcept {
       each.open->say_goodbye();
     } else {
       each.calling.reset();
-      listener_.on_down(peer, {errc::peer_closed, "was not reached before this rank left"});
+      listener_.on_down(peer, {errc::peer_closed, phrases::was_not_reached});
     }
   }
 }

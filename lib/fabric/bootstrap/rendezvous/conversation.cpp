@@ -1,9 +1,8 @@
 #include "fabric/bootstrap/rendezvous/conversation.hpp"
 
 #include "fabric/bootstrap/directory.hpp"
+#include "fabric/phrases.hpp"
 #include "fabric/wire.hpp"
-
-#include <fmt/core.h>
 
 #include <algorithm>
 
@@ -120,8 +119,7 @@ void conversation::read_opening() {
   if (const auto theirs = take<opening_words>(rest)) {
     require(theirs->magic == opening_words{}.magic);
     if (theirs->version != protocol_version) {
-      throw stranger(fmt::format("speaks protocol version {}, and this program version {}",
-                                 theirs->version, protocol_version));
+      throw stranger(phrases::speaks_version(theirs->version));
     }
     their_nonce_ = theirs->nonce;
     opened_ = true;

@@ -1,7 +1,8 @@
 #include "fabric/bootstrap/rendezvous/meeting.hpp"
 #include "fabric/connect/tcp.hpp"
+#include "fabric/phrases.hpp"
 
-#include <fmt/format.h>
+#include <fmt/core.h>
 #include <poll.h>
 
 #include <algorithm>
@@ -30,21 +31,6 @@ unique_fd listen_at(const meeting& terms) {
                             "twice, set COFAB_RENDEZVOUS_PORT",
                             terms.place(), detail::context_of(cause)));
   }
-}
-
-/// "rank 3", or "ranks 1, 4-7".
-std::string name_ranks(const std::vector<peer_id>& ranks) {
-  constexpr std::size_t most_runs = 32;
-  std::vector<std::string> runs;
-  auto first = ranks.begin();
-  while (first != ranks.end() && runs.size() < most_runs) {
-    auto last = std::adjacent_find(first, ranks.end(), [](auto a, auto b) { return b != a + 1; });
-    last -= last == ranks.end() ? 1 : 0;
-    runs.push_back(first == last ? std::to_string(*first) : fmt::format("{}-{}", *first, *last));
-    first = last + 1;
-  }
-  return fmt::format("rank{} {}{}", ranks.size() == 1 ? "" : "s", fmt::join(runs, ", "),
-                     first == ranks.end() ? "" : fmt::format(" and {} more", ranks.end() - first));
 }
 
 class master {
@@ -193,19 +179,20 @@ class master {
   }
 
   void blame_the_missing() {
-    std::vector<peer_id> missing;
+    constexpr std::size_t most_runs = 32;
+    std::vector<int> missing;
     for (peer_id rank = 1; rank < terms_.size; ++rank) {
       if (!members_[rank] || !members_[rank]->has_shared) {
-        missing.push_back(rank);
+        missing.push_back(static_cast<int>(rank));
       }
     }
     const char* advice = terms_.presumes_one_host ? "; MASTER_ADDR is a loopback address, so for "
                                                     "ranks on other hosts give this host's name"
                                                   : "";
     decide(
-        errc::timed_out, missing.front(),
-        fmt::format("{} did not join within {:g} s (COFAB_START_TIMEOUT) at {}{}{}",
-                    name_ranks(missing), terms_.patience_in_seconds(), terms_.place(), advice,
+        errc::timed_out, static_cast<peer_id>(missing.front()),
+        fmt::format("{} did not join {} at {}{}{}", phrases::ranks(missing, most_runs),
+                    within_start_timeout(terms_.patience), terms_.place(), advice,
                     last_refusal_.empty() ? "" : "; a caller was refused that " + last_refusal_));
   }
 

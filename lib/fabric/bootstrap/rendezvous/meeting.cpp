@@ -18,10 +18,6 @@ std::string meeting::place() const {
                       : fmt::format("{}:{}", host, port);
 }
 
-double meeting::patience_in_seconds() const noexcept {
-  return std::chrono::duration<double>(patience).count();
-}
-
 bool wait_for(int descriptor, short events, clock::time_point deadline) noexcept {
   pollfd watched{descriptor, events, 0};
   for (auto now = clock::now(); now < deadline; now = clock::now()) {

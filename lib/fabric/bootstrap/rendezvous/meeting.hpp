@@ -28,7 +28,6 @@ struct meeting {
 
   [[nodiscard]] std::string socket_name() const;
   [[nodiscard]] std::string place() const;
-  [[nodiscard]] double patience_in_seconds() const noexcept;
 };
 
 gathering::exchange meet_as_master(meeting terms);

@@ -119,9 +119,8 @@ class member {
 
   [[noreturn]] void give_up() const {
     throw error(errc::timed_out,
-                fmt::format("joining the job: rank 0 did not answer within {:g} s "
-                            "(COFAB_START_TIMEOUT) at {} ({})",
-                            terms_.patience_in_seconds(), terms_.place(), obstacle_),
+                fmt::format("joining the job: rank 0 did not answer {} at {} ({})",
+                            within_start_timeout(terms_.patience), terms_.place(), obstacle_),
                 0);
   }
 
