@@ -1,8 +1,10 @@
 #include "fabric/network.hpp"
 
+#include "fabric/bootstrap/directory.hpp"
 #include "fabric/connect/connection.hpp"
 #include "fabric/connect/entrance.hpp"
 #include "fabric/connect/switchboard.hpp"
+#include "fabric/connect/whereabouts.hpp"
 #include "fabric/ofi/efa.hpp"
 #include "fabric/ofi/ofi_transport.hpp"
 #include "fabric/ofi/providers.hpp"

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "fabric/connect/address_book.hpp"
 #include "fabric/network.hpp"
 #include "fabric/reactor.hpp"
 #include "fabric/secret.hpp"
@@ -8,18 +9,14 @@
 #include <functional>
 #include <memory>
 #include <string>
-#include <variant>
 
 namespace cofab::fabric {
 
 /// How ranks find each other. Each kind of launcher has its own.
-class directory {
+class directory : public address_book {
  public:
   /// An address is printable text.
   static constexpr std::size_t longest_address = 1024;
-
-  /// Where a rank listens, or why it no longer does.
-  using entry = std::variant<std::string, failure>;
 
   virtual ~directory() = default;
 
@@ -30,22 +27,14 @@ class directory {
 
   /// What those who call this rank must hold.
   [[nodiscard]] virtual const secret& job_secret() const noexcept = 0;
-  /// The `job_secret` of a peer whose address `look_up` has given. It lives as long as this does.
-  [[nodiscard]] virtual const secret& secret_of(peer_id) const noexcept { return job_secret(); }
+  [[nodiscard]] const secret& secret_of(peer_id) const noexcept override { return job_secret(); }
 
   /// False only if every rank is known to be on this host, so that no port need be opened.
   [[nodiscard]] virtual bool spans_hosts() const noexcept = 0;
 
-  /// If false, `look_up` goes on giving the address of a rank that is gone, and a refused call is
-  /// the only sign of that.
-  [[nodiscard]] virtual bool tracks_departures() const noexcept { return false; }
-
   /// Publishes where this rank listens. `on_entry` then gets the answers to `look_up`.
   virtual void publish(const std::string& address,
                        std::function<void(peer_id, entry)> on_entry) = 0;
-
-  /// The answer comes from the reactor, once that rank has published or is known to be gone.
-  virtual void look_up(peer_id peer) noexcept = 0;
 
   /// From when this returns, the others are told that this rank has left.
   virtual void withdraw() noexcept = 0;

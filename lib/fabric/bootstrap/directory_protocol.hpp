@@ -3,7 +3,7 @@
 #include "fabric/secret.hpp"
 #include "fabric/wire.hpp"
 
-#include <array>
+#include <cstddef>
 #include <cstdint>
 
 /// What `cofab run` and its ranks say to each other, one packet per message.

@@ -19,7 +19,7 @@ void connection::open() noexcept {
   }
 }
 
-void connection::on_directory_entry(directory::entry found) {
+void connection::on_directory_entry(address_book::entry found) {
   if (settled()) {
     return;
   }

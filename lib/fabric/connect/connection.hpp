@@ -1,6 +1,6 @@
 #pragma once
 
-#include "fabric/bootstrap/directory.hpp"
+#include "fabric/connect/address_book.hpp"
 #include "fabric/connect/session.hpp"
 #include "fabric/connect/tcp.hpp"
 
@@ -12,7 +12,7 @@ namespace cofab::fabric {
 struct connection_context {
   const identity& self;
   reactor& events;
-  directory& addresses;
+  address_book& addresses;
   link_events& listener;
   std::chrono::nanoseconds patience;
 };
@@ -28,7 +28,7 @@ class connection {
   /// Dials, unless a handshake is under way or done.
   void open() noexcept;
 
-  void on_directory_entry(directory::entry found);
+  void on_directory_entry(address_book::entry found);
   void on_greeted(std::unique_ptr<handshake> incoming);
 
   // As in `session`.

@@ -1,7 +1,6 @@
 #pragma once
 
 #include "fabric/connect/reception.hpp"
-#include "fabric/connect/whereabouts.hpp"
 
 namespace cofab::fabric {
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "fabric/connect/entrance.hpp"
-#include "fabric/connect/service_call.hpp"
+#include "fabric/connect/service_identity.hpp"
 
 namespace cofab::fabric {
 

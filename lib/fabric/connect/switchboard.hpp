@@ -1,5 +1,6 @@
 #pragma once
 
+#include "fabric/connect/service_call.hpp"
 #include "fabric/connect/service_door.hpp"
 #include "fabric/connect/session.hpp"
 
