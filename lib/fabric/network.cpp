@@ -19,8 +19,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-/// A job of real processes.
-class process_network final : public network {
+class process_network final : public real_network {
  public:
   process_network(const network_settings& settings, const directory_maker& make)
       : settings_(settings),
@@ -37,6 +36,12 @@ class process_network final : public network {
     return directory_ ? directory_->size() : 1;
   }
   [[nodiscard]] const network_settings& settings() const noexcept override { return settings_; }
+
+  reactor& events() noexcept override { return reactor_; }
+
+  [[nodiscard]] std::optional<std::string> job_name() const override {
+    return directory_ ? std::optional(directory_->job_name()) : std::nullopt;
+  }
 
   [[nodiscard]] rnr_policy rnr_in_force() const override {
     const std::scoped_lock lock(policy_mutex_);
@@ -215,7 +220,8 @@ class process_network final : public network {
 
 }  // namespace
 
-std::unique_ptr<network> join_job(const network_settings& settings, const directory_maker& make) {
+std::unique_ptr<real_network> join_job(const network_settings& settings,
+                                       const directory_maker& make) {
   return std::make_unique<process_network>(settings, make);
 }
 

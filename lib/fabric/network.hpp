@@ -8,6 +8,7 @@
 #include <chrono>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 
 namespace cofab::fabric {
@@ -84,11 +85,22 @@ class network {
 class directory;
 class reactor;
 
+/// That of a real process, and not a simulated one.
+class real_network : public network {
+ public:
+  /// `check_events` runs its callbacks.
+  virtual reactor& events() noexcept = 0;
+
+  /// As the directory gives it. Empty without one.
+  [[nodiscard]] virtual std::optional<std::string> job_name() const = 0;
+};
+
 /// Gives null for a job of one.
 using directory_maker =
     std::function<std::unique_ptr<directory>(reactor&, const network_settings&)>;
 
 /// Joins the job that the directory describes.
-std::unique_ptr<network> join_job(const network_settings& settings, const directory_maker& make);
+std::unique_ptr<real_network> join_job(const network_settings& settings,
+                                       const directory_maker& make);
 
 }  // namespace cofab::fabric

@@ -22,6 +22,8 @@ class reactor {
   using subscription = std::shared_ptr<void>;
 
   reactor();
+  reactor(const reactor&) = delete;
+  reactor& operator=(const reactor&) = delete;
 
   [[nodiscard]] subscription watch(int descriptor, callback on_ready, unsigned events = EPOLLIN);
   [[nodiscard]] subscription after(std::chrono::nanoseconds delay, callback on_time);

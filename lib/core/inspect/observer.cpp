@@ -7,7 +7,7 @@
 #include "core/inspect/trace_file.hpp"
 #include "core/inspect/wording.hpp"
 #include "core/settings.hpp"
-#include "fabric/bootstrap/directory.hpp"
+#include "fabric/secret.hpp"
 
 #include <fmt/core.h>
 
@@ -200,20 +200,15 @@ class observer final : public watcher {
 
 std::shared_ptr<runtime_parts> join_observed(const options& valid,
                                              const fabric::directory_maker& make) {
-  fabric::reactor* events = nullptr;
-  auto job = fabric::random_value<std::uint64_t>();
-  const auto make_and_note = [&](fabric::reactor& loop, const fabric::network_settings& settings) {
-    std::unique_ptr<fabric::directory> made = make(loop, settings);
-    events = &loop;
-    job = made ? job_number(made->job_name()) : job;
-    return made;
-  };
   const std::optional<thread_ids> earlier = threads_besides({});
-  auto network = fabric::join_job(network_settings_of(valid), make_and_note);
+  auto network = fabric::join_job(network_settings_of(valid), make);
   const std::optional<thread_ids> added = earlier ? threads_besides(*earlier) : std::nullopt;
+  fabric::reactor& events = network->events();
+  const std::optional<std::string> name = network->job_name();
+  const std::uint64_t job = name ? job_number(*name) : fabric::random_value<std::uint64_t>();
   auto parts = runtime_parts::make(std::move(network), valid);
 
-  auto made = std::make_unique<observer>(*parts, *events, job, valid, added.value_or(thread_ids()));
+  auto made = std::make_unique<observer>(*parts, events, job, valid, added.value_or(thread_ids()));
   // Nobody has that role yet. Taking it the usual way would poll before the program means to.
   parts->messaging.while_inside(parts->scheduler.first_worker(), [&] {
     made->start(valid.inspect);
