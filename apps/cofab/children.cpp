@@ -7,8 +7,6 @@
 #include <csignal>
 #include <cstring>
 #include <filesystem>
-#include <fstream>
-#include <sstream>
 
 #include "posix.hpp"
 
@@ -37,21 +35,6 @@ std::vector<pid_t> list_children() {
     }
   }
   return children;
-}
-
-bool is_exiting(pid_t child) {
-  constexpr unsigned pf_exiting = 4;
-  std::string stat;
-  std::getline(std::ifstream(fmt::format("/proc/{}/stat", child)), stat, '\0');
-  // The flags are the seventh field after the name, which may itself hold anything.
-  std::istringstream fields(stat.substr(stat.rfind(')') + 1));
-  std::string skipped;
-  for (int field = 0; field < 6; ++field) {
-    fields >> skipped;
-  }
-  unsigned flags = 0;
-  fields >> flags;
-  return (flags & pf_exiting) != 0;
 }
 
 void kill_children(pid_t spared_session) {

@@ -13,9 +13,6 @@ void adopt_orphans();
 /// The children not yet reaped. Their ids cannot be reused, so they are safe to signal.
 [[nodiscard]] std::vector<pid_t> list_children();
 
-/// Whether `child` has begun to exit. Its peers may notice that long before it can be reaped.
-[[nodiscard]] bool is_exiting(pid_t child);
-
 /// Kills and reaps the children outside `spared_session`, then the orphans they leave, and so on.
 void kill_children(pid_t spared_session = -1);
 

@@ -114,7 +114,7 @@ void print_policy(const rnr_policy& policy) {
   }
 }
 
-int info() try {
+int info() {
   fmt::print("cofab {}\n\n", COFAB_VERSION);
   const options settings = detail::validated({});
   print_settings(settings);
@@ -125,10 +125,6 @@ int info() try {
   print_choice(settings, chosen);
   print_policy(policy_on(std::move(chosen), settings.rnr));
   return 0;
-} catch (const error& problem) {
-  std::fflush(stdout);
-  fmt::print(stderr, "cofab: {}\n", problem.what());
-  return 1;
 }
 
 }  // namespace cofab::command

@@ -1,23 +1,16 @@
 #include "inspect.hpp"
 
 #include <fmt/core.h>
-#include <sys/resource.h>
 
 #include <cstdlib>
 
 #include "core/inspect/inquiry.hpp"
+#include "core/inspect/process_status.hpp"
 #include "core/inspect/wording.hpp"
+#include "posix.hpp"
 
 namespace cofab::command {
 namespace {
-
-/// It holds a connection to each rank.
-void allow_all_descriptors() {
-  if (rlimit limit{}; ::getrlimit(RLIMIT_NOFILE, &limit) == 0) {
-    limit.rlim_cur = limit.rlim_max;
-    ::setrlimit(RLIMIT_NOFILE, &limit);
-  }
-}
 
 void offer_choice(const std::vector<detail::job_endpoints>& jobs) {
   fmt::print(stderr, "cofab: {} jobs are running. Choose one:\n", jobs.size());
@@ -45,12 +38,10 @@ int inspect(const inspect_options& options) {
     offer_choice(jobs);
     return EXIT_FAILURE;
   }
-  allow_all_descriptors();
+  allow_all_descriptors();  // It holds a connection to each rank.
   const job_report report = detail::report_on(jobs.front(), options.patience);
   fmt::print("{}", options.json ? to_json(report) + '\n' : to_string(report));
-  if (std::fflush(stdout) != 0) {
-    throw std::system_error(errno, std::generic_category(), "cannot write the report");
-  }
+  checked(std::fflush(stdout), "cannot write the report");
   return EXIT_SUCCESS;
 }
 

@@ -12,6 +12,7 @@
 #include "binding.hpp"
 #include "blame.hpp"
 #include "children.hpp"
+#include "core/inspect/process_status.hpp"
 #include "fabric/bootstrap/directory_server.hpp"
 #include "hang_watch.hpp"
 #include "job_output.hpp"
@@ -28,17 +29,15 @@ constexpr std::chrono::seconds min_output_grace{1};
 // As `timeout` gives.
 constexpr int status_for_hang = 124;
 
-void raise_descriptor_limit(const run_options& options, rlimit limit) {
+void raise_descriptor_limit(const run_options& options) {
   // Two pipes and a directory connection for each rank, and one to ask whether it hangs.
   const int ranks = options.ranks;
   const rlim_t needed = (options.hang_timeout ? 4 : 3) * static_cast<rlim_t>(ranks) + 32;
-  if (limit.rlim_max < needed) {
+  if (const rlim_t limit = allow_all_descriptors(); limit < needed) {
     throw std::runtime_error(
         fmt::format("{} ranks need {} open files, but the hard limit (ulimit -Hn) is {}", ranks,
-                    needed, limit.rlim_max));
+                    needed, limit));
   }
-  limit.rlim_cur = limit.rlim_max;
-  ::setrlimit(RLIMIT_NOFILE, &limit);
 }
 
 unique_fd watch_signals(sigset_t signals) {
@@ -227,7 +226,7 @@ class job {
   /// A dying rank closes its sockets one by one, and the directory's may be the last.
   void note_exiting_ranks() {
     for (const auto& [pid, rank] : running_) {
-      if (is_exiting(pid)) {
+      if (detail::status_of(pid).exiting) {
         directory_.rank_exited(rank);
       }
     }
@@ -341,7 +340,7 @@ class job {
 
 int run_job(const run_options& options, const inheritance& original, sigset_t signals,
             pid_t launcher) {
-  raise_descriptor_limit(options, original.descriptor_limit);
+  raise_descriptor_limit(options);
   job supervised(options, signals, launcher);
   supervised.start(original);
   supervised.wait_for_processes();

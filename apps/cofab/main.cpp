@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <cstdio>
 #include <cstdlib>
 #include <limits>
 #include <string>
@@ -154,11 +155,9 @@ int dispatch(std::vector<std::string> arguments) {
   } catch (const CLI::Success& request) {
     return app.exit(request);
   } catch (const CLI::ParseError& error) {
+    const std::vector<CLI::App*> given = app.get_subcommands();
     fmt::print(stderr, "cofab: {}\nTry 'cofab {}--help'.\n", error.what(),
-               run_command->parsed()       ? "run "
-               : inspect_command->parsed() ? "inspect "
-               : merge_command->parsed()   ? "merge-trace "
-                                           : "");
+               given.empty() ? "" : given.front()->get_name() + ' ');
     return usage_error;
   }
   if (validate_command->parsed()) {
@@ -180,6 +179,7 @@ int main(int argc, char** argv) {
   try {
     return cofab::command::dispatch({argv + std::min(argc, 1), argv + argc});
   } catch (const std::exception& error) {
+    std::fflush(stdout);
     fmt::print(stderr, "cofab: {}\n", error.what());
     return EXIT_FAILURE;
   }

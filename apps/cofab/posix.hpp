@@ -4,6 +4,7 @@
 
 #include <fcntl.h>
 #include <poll.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -39,6 +40,15 @@ inline pipe_ends open_pipe() {
   std::array<int, 2> ends{};
   checked(::pipe2(ends.data(), O_CLOEXEC), "cannot open a pipe");
   return {unique_fd(ends[0]), unique_fd(ends[1])};
+}
+
+/// Raises the limit on open files as far as it goes, and returns it.
+inline rlim_t allow_all_descriptors() noexcept {
+  rlimit limit{};
+  ::getrlimit(RLIMIT_NOFILE, &limit);
+  limit.rlim_cur = limit.rlim_max;
+  ::setrlimit(RLIMIT_NOFILE, &limit);
+  return limit.rlim_max;
 }
 
 inline void poll_until(std::span<pollfd> watched, clock::time_point deadline) noexcept {

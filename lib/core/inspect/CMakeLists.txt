@@ -8,6 +8,7 @@ target_sources(cofab_core PRIVATE
   inspect.cpp
   json.cpp
   observer.cpp
+  process_status.cpp
   report.cpp
   report_text.cpp
   snapshot.cpp

@@ -1,6 +1,7 @@
 #include "core/inspect/endpoint.hpp"
 
 #include "core/collectives/signature.hpp"
+#include "core/inspect/process_status.hpp"
 #include "fabric/secret.hpp"
 
 #include <fmt/core.h>
@@ -100,20 +101,6 @@ std::vector<job_endpoints> find_jobs_of(int process) {
         each, [&](const endpoint& rank) { return descends_from(rank.process, process); });
   });
   return jobs;
-}
-
-process_status status_of(int process) {
-  std::string line;
-  std::getline(std::ifstream(fmt::format("/proc/{}/stat", process)), line, '\0');
-  // The command stands in brackets, and may hold anything.
-  const std::size_t start = line.find('(');
-  const std::size_t end = line.rfind(')');
-  process_status status;
-  if (end != std::string::npos && start < end) {
-    status.command = line.substr(start + 1, end - start - 1);
-    std::istringstream(line.substr(end + 1)) >> status.state >> status.parent;
-  }
-  return status;
 }
 
 }  // namespace cofab::detail

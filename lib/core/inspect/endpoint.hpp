@@ -37,13 +37,4 @@ job_endpoints find_job(std::uint64_t job);
 /// The job that `process` is a rank of, or else those that have a rank among its descendants.
 std::vector<job_endpoints> find_jobs_of(int process);
 
-struct process_status {
-  /// As `ps` shows it, or 0 if there is no such process.
-  char state = 0;
-  int parent = 0;
-  std::string command;
-};
-
-process_status status_of(int process);
-
 }  // namespace cofab::detail

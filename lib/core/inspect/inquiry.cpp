@@ -1,6 +1,7 @@
 #include "core/inspect/inquiry.hpp"
 
 #include "core/inspect/json.hpp"
+#include "core/inspect/process_status.hpp"
 
 #include <poll.h>
 

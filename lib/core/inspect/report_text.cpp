@@ -1,9 +1,9 @@
-#include "core/inspect/analysis.hpp"
 #include "core/inspect/wording.hpp"
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <algorithm>
 #include <array>
 #include <map>
 #include <set>
