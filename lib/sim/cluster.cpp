@@ -37,7 +37,7 @@ cluster::cluster(const simulation& plan)
       peer_timeout_(std::min(plan.peer_timeout, never)),
       seats_(static_cast<std::size_t>(plan.ranks)) {
   for (const simulation::partition& wanted : plan.partitions) {
-    const duration start = std::min(wanted.at, never) + dice.up_to(std::min(wanted.within, never));
+    const duration start = draw_moment(wanted.at, wanted.within);
     cut& added = cuts_.emplace_back(std::vector<bool>(size()), start,
                                     start + std::min(wanted.lasting, never));
     for (const int rank : wanted.ranks) {
@@ -59,6 +59,10 @@ void cluster::assign_hosts(int ranks_per_host) {
     const peer_id block = rank / static_cast<peer_id>(ranks_per_host);
     seats_[rank].host = hosts.try_emplace({block, sides}, hosts.size() + 1).first->second;
   }
+}
+
+duration cluster::draw_moment(duration at, duration within) noexcept {
+  return std::min(at, never) + dice.up_to(std::min(within, never));
 }
 
 duration cluster::arrival(peer_id from, peer_id to) noexcept {

@@ -16,7 +16,7 @@ using fabric::peer_id;
 class node;
 
 /// No run gets this far. A sleep "for ever" ends later.
-inline constexpr duration never = std::chrono::hours(24 * 365 * 50);
+inline constexpr duration never = century / 2;
 
 /// What the seed makes of the hardware.
 struct climate {
@@ -44,6 +44,9 @@ class cluster {
   void place(peer_id rank, node& placed) noexcept { seats_[rank].occupant = &placed; }
   [[nodiscard]] node& node_at(peer_id rank) const noexcept { return *seats_[rank].occupant; }
   [[nodiscard]] std::uint64_t host_of(peer_id rank) const noexcept { return seats_[rank].host; }
+
+  /// A moment for a fault, from `at` to `at + within`.
+  duration draw_moment(duration at, duration within) noexcept;
 
   /// When something that is sent now arrives. It may be `never`.
   duration arrival(peer_id from, peer_id to) noexcept;

@@ -58,8 +58,7 @@ class job_run {
           std::make_unique<process>(runtime_parts::make(std::move(place), valid), app));
     }
     for (const simulation::crash& each : plan.crashes) {
-      const duration time =
-          std::min(each.at, never) + site_->dice.up_to(std::min(each.within, never));
+      const duration time = site_->draw_moment(each.at, each.within);
       const std::size_t chosen = site_->dice.below(ranks_.size());
       crashes_.emplace(time, each.rank ? static_cast<std::size_t>(*each.rank) : chosen);
     }
