@@ -43,7 +43,8 @@ std::chrono::nanoseconds default_peer_timeout() {
 bool default_inspect() { return environment::flag("COFAB_INSPECT").value_or(true); }
 
 std::optional<std::chrono::nanoseconds> default_hang_timeout() {
-  return environment::duration("COFAB_HANG_TIMEOUT");
+  constexpr const char* name = "COFAB_HANG_TIMEOUT";
+  return environment::is_set_to(name, "none") ? std::nullopt : environment::duration(name);
 }
 
 std::string default_trace() { return environment::text("COFAB_TRACE").value_or(""); }

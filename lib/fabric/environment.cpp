@@ -53,6 +53,10 @@ std::optional<std::string> text(const char* name) {
   return value.empty() ? std::nullopt : std::optional(std::move(value));
 }
 
+bool is_set_to(const char* name, std::string_view word) {
+  return lower_case(text(name).value_or("")) == word;
+}
+
 std::optional<int> integer(const char* name, int least, int most) {
   const auto value = text(name);
   if (!value) {

@@ -14,6 +14,10 @@ std::string trimmed(std::string_view text);
 std::string lower_case(std::string text);
 
 std::optional<std::string> text(const char* name);
+
+/// `word` is in lower case.
+bool is_set_to(const char* name, std::string_view word);
+
 std::optional<int> integer(const char* name, int least, int most);
 
 /// 0 or 1; also off, on, no, yes, false, true.

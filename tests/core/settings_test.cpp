@@ -49,6 +49,7 @@ TEST_CASE("settings are read as people type them") {
   }
   CHECK(options_with("COFAB_PEER_TIMEOUT", "500ms").peer_timeout == 500ms);
   CHECK(options_with("COFAB_PEER_TIMEOUT", "1e30h").peer_timeout > 24h * 365);
+  CHECK_FALSE(options_with("COFAB_HANG_TIMEOUT", " None").hang_timeout);
   CHECK(start_with({.provider = " TCP ", .interface = " lo "}).message() == "");
 }
 
