@@ -31,7 +31,8 @@ struct options {
   /// COFAB_PROVIDER. A libfabric provider; empty means the best one found.
   std::string provider = detail::default_provider();
 
-  /// COFAB_INTERFACE. The network interface or device for libfabric; empty means loopback.
+  /// COFAB_INTERFACE. The network interface or device for libfabric. Empty means loopback in a
+  /// job on one host, and otherwise one that reaches the peers.
   std::string interface = detail::default_interface();
 
   /// COFAB_SHARED_MEMORY. If false, ranks on one host talk through libfabric too.
