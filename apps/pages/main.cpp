@@ -51,5 +51,6 @@ int main(int argc, char** argv) {
     return 2;
   }
   const auto role = server.parsed() ? pages::serve : pages::fetch;
-  return cofab::run([&](cofab::comm world) { return role(world, chosen); });
+  // It has no use for other ranks, so it ignores a launcher whose variables it has inherited.
+  return cofab::run([&](cofab::comm world) { return role(world, chosen); }, {.standalone = true});
 }

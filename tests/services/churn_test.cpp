@@ -208,8 +208,9 @@ TASK_TEST("the numbers of peers are used again, and nothing passes from one to t
 TEST_CASE("cofab-pages serves the right pages, and outlives a client that is killed") {
   const auto pages = [](std::vector<std::string> arguments, const std::string& secret = "s") {
     arguments.insert(arguments.begin(), COFAB_PAGES);
+    // PMI_SIZE shows a launcher that cannot be joined.
     return command{.arguments = std::move(arguments),
-                   .environment = {"COFAB_PAGES_SECRET=" + secret}};
+                   .environment = {"COFAB_PAGES_SECRET=" + secret, "PMI_SIZE=4"}};
   };
   process server(pages({"serve", "127.0.0.1:0", "--pages", "16", "--page-size", "128KiB"}));
   REQUIRE(server.wait_for_out("\n"));
