@@ -11,6 +11,7 @@
 #include <chrono>
 #include <cstdio>
 #include <exception>
+#include <optional>
 #include <span>
 #include <stdexcept>
 #include <string>
@@ -184,12 +185,12 @@ cofab::task<int> app(cofab::comm world, const policy& how, const settings& chose
 
 /// A deadline belongs to a runtime, so each policy gets one of its own.
 int run(const policy& how, const settings& chosen) {
-  cofab::options options;
-  options.rnr.deadline.reset();
+  std::optional<std::chrono::nanoseconds> deadline;
   if (how.has_deadline) {
-    options.rnr.deadline = std::chrono::milliseconds(chosen.deadline_ms);
+    deadline = std::chrono::milliseconds(chosen.deadline_ms);
   }
-  return cofab::run([&](cofab::comm world) { return app(world, how, chosen); }, options);
+  return cofab::run([&](cofab::comm world) { return app(world, how, chosen); },
+                    {.rnr = {.deadline = deadline}});
 }
 
 }  // namespace
@@ -211,18 +212,13 @@ int main(int argc, char** argv) {
       ->check(between(1, 3'600'000));
   CLI11_PARSE(cli, argc, argv);
 
-  try {
-    for (const policy& how : policies) {
-      if (!only.empty() && only != how.name) {
-        continue;
-      }
-      if (const int status = run(how, chosen); status != 0) {
-        return status;
-      }
+  for (const policy& how : policies) {
+    if (!only.empty() && only != how.name) {
+      continue;
     }
-    return 0;
-  } catch (const cofab::error& bad_setting) {
-    fmt::print(stderr, "cofab-back-pressure: {}\n", bad_setting.what());
-    return 1;
+    if (const int status = run(how, chosen); status != 0) {
+      return status;
+    }
   }
+  return 0;
 }
