@@ -11,16 +11,9 @@ namespace {
 
 using launcher::strings;
 
-outcome launch(int ranks, const std::string& program, const strings& options,
-               const strings& environment = {}) {
-  command what{.arguments = {COFAB_COMMAND, "run", "-n", std::to_string(ranks), program},
-               .environment = environment};
-  what.arguments.insert(what.arguments.end(), options.begin(), options.end());
-  return run_process(what);
-}
-
-std::string output_of(int ranks, const std::string& program, const strings& options) {
-  const outcome ended = launch(ranks, program, options);
+std::string output_of(int ranks, const std::string& program, strings options) {
+  options.insert(options.begin(), program);
+  const outcome ended = run_process(launcher::cofab_run(ranks, {}, options));
   require_success(ended);
   return ended.out;
 }

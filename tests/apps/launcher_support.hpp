@@ -26,12 +26,16 @@ inline const std::string idle = "while :; do sleep 0.05; done";
 /// Longer than any deadline, so that a test fails if the launcher waits for it.
 inline const strings endless_grace{"--grace", "600"};
 
-/// `cofab run` with a shell script for each rank.
-inline command job(int ranks, const std::string& script, const strings& options = {}) {
+inline command cofab_run(int ranks, const strings& options, const strings& program) {
   command what{.arguments = {COFAB_COMMAND, "run", "-n", std::to_string(ranks)}};
   what.arguments.insert(what.arguments.end(), options.begin(), options.end());
-  what.arguments.insert(what.arguments.end(), {"sh", "-c", script});
+  what.arguments.insert(what.arguments.end(), program.begin(), program.end());
   return what;
+}
+
+/// `cofab run` with a shell script for each rank.
+inline command job(int ranks, const std::string& script, const strings& options = {}) {
+  return cofab_run(ranks, options, {"sh", "-c", script});
 }
 
 /// Runs `inner` as "$@" in a shell script.

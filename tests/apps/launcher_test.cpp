@@ -119,10 +119,8 @@ TEST_CASE("ranks inherit what they would without the launcher") {
                                     {"ls", "/proc/self/fd"}};
   for (const std::string& setup : setups) {
     for (const strings& probe : probes) {
-      command launched{.arguments = {COFAB_COMMAND, "run", "-n", "2"}};
-      launched.arguments.insert(launched.arguments.end(), probe.begin(), probe.end());
       const outcome alone = run_process(in_shell(setup, {.arguments = probe}));
-      const outcome result = run_process(in_shell(setup, launched));
+      const outcome result = run_process(in_shell(setup, cofab_run(2, {}, probe)));
       CAPTURE(setup);
       CHECK(result.status == 0);
       CHECK(sorted_lines(result.out) == sorted_lines(alone.out + alone.out));

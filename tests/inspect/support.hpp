@@ -8,11 +8,11 @@
 namespace cofab::test::patients {
 
 /// `cofab run` with one of the programs in patients.cpp.
-inline command launch(const std::string& name, int ranks, const launcher::strings& options = {},
+inline command launch(const std::string& name, int ranks, launcher::strings options = {},
                       const launcher::strings& environment = {}) {
-  command what{{COFAB_COMMAND, "run", "--bind", "none", "-n", std::to_string(ranks)}, environment};
-  what.arguments.insert(what.arguments.end(), options.begin(), options.end());
-  what.arguments.insert(what.arguments.end(), {COFAB_PATIENTS, name});
+  options.insert(options.end(), {"--bind", "none"});
+  command what = launcher::cofab_run(ranks, options, {COFAB_PATIENTS, name});
+  what.environment = environment;
   return what;
 }
 
