@@ -95,7 +95,7 @@ class runtime {
 namespace detail {
 
 template <class App>
-int run(App& app, const options_maker& settings) noexcept {
+int run_with(App& app, const options_maker& settings) noexcept {
   return run_application(settings, [&app](runtime& job) {
     if constexpr (std::is_void_v<result_of<std::invoke_result_t<App&, comm>>>) {
       job.block_on(app(job.world()));
@@ -117,13 +117,13 @@ concept application_function = std::same_as<std::invoke_result_t<App&, comm>, ta
 /// alike. `settings` are members of `options` in braces: `run(app, {.workers = 2})`.
 template <detail::application_function App>
 int run(App&& app, const detail::given_options& settings = {}) noexcept {
-  return detail::run(app, [&settings] { return settings.complete(); });
+  return detail::run_with(app, [&settings] { return settings.complete(); });
 }
 
 /// The same with `options` that the caller has built, and that have read the environment by then.
 template <detail::application_function App, std::convertible_to<options> Options = options>
 int run(App&& app, const Options& settings) noexcept {
-  return detail::run(app, [&settings]() -> options { return settings; });
+  return detail::run_with(app, [&settings]() -> options { return settings; });
 }
 
 }  // namespace cofab
