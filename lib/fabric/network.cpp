@@ -1,8 +1,10 @@
 #include "fabric/network.hpp"
 
+#include "fabric/bootstrap/directory.hpp"
 #include "fabric/connect/connection.hpp"
 #include "fabric/connect/entrance.hpp"
 #include "fabric/connect/switchboard.hpp"
+#include "fabric/connect/whereabouts.hpp"
 #include "fabric/ofi/efa.hpp"
 #include "fabric/ofi/ofi_transport.hpp"
 #include "fabric/ofi/providers.hpp"
@@ -17,8 +19,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-/// A job of real processes.
-class process_network final : public network {
+class process_network final : public real_network {
  public:
   process_network(const network_settings& settings, const directory_maker& make)
       : settings_(settings),
@@ -35,6 +36,12 @@ class process_network final : public network {
     return directory_ ? directory_->size() : 1;
   }
   [[nodiscard]] const network_settings& settings() const noexcept override { return settings_; }
+
+  reactor& events() noexcept override { return reactor_; }
+
+  [[nodiscard]] std::optional<std::string> job_name() const override {
+    return directory_ ? std::optional(directory_->job_name()) : std::nullopt;
+  }
 
   [[nodiscard]] rnr_policy rnr_in_force() const override {
     const std::scoped_lock lock(policy_mutex_);
@@ -213,7 +220,8 @@ class process_network final : public network {
 
 }  // namespace
 
-std::unique_ptr<network> join_job(const network_settings& settings, const directory_maker& make) {
+std::unique_ptr<real_network> join_job(const network_settings& settings,
+                                       const directory_maker& make) {
   return std::make_unique<process_network>(settings, make);
 }
 
