@@ -11,7 +11,6 @@
 #include <chrono>
 #include <cstdio>
 #include <exception>
-#include <optional>
 #include <span>
 #include <stdexcept>
 #include <string>
@@ -185,12 +184,12 @@ cofab::task<int> app(cofab::comm world, const policy& how, const settings& chose
 
 /// A deadline belongs to a runtime, so each policy gets one of its own.
 int run(const policy& how, const settings& chosen) {
-  std::optional<std::chrono::nanoseconds> deadline;
+  cofab::options options;
+  options.rnr.deadline.reset();
   if (how.has_deadline) {
-    deadline = std::chrono::milliseconds(chosen.deadline_ms);
+    options.rnr.deadline = std::chrono::milliseconds(chosen.deadline_ms);
   }
-  return cofab::run([&](cofab::comm world) { return app(world, how, chosen); },
-                    {.rnr = {.deadline = deadline}});
+  return cofab::run([&](cofab::comm world) { return app(world, how, chosen); }, options);
 }
 
 }  // namespace
@@ -212,13 +211,18 @@ int main(int argc, char** argv) {
       ->check(between(1, 3'600'000));
   CLI11_PARSE(cli, argc, argv);
 
-  for (const policy& how : policies) {
-    if (!only.empty() && only != how.name) {
-      continue;
+  try {
+    for (const policy& how : policies) {
+      if (!only.empty() && only != how.name) {
+        continue;
+      }
+      if (const int status = run(how, chosen); status != 0) {
+        return status;
+      }
     }
-    if (const int status = run(how, chosen); status != 0) {
-      return status;
-    }
+    return 0;
+  } catch (const cofab::error& bad_setting) {
+    fmt::print(stderr, "cofab-back-pressure: {}\n", bad_setting.what());
+    return 1;
   }
-  return 0;
 }

@@ -12,6 +12,7 @@
 
 #include <array>
 #include <cstddef>
+#include <iostream>
 #include <span>
 #include <vector>
 
@@ -84,7 +85,12 @@ cofab::task<> run_searches(cofab::comm world, const settings& chosen) {
 
 int main(int argc, char** argv) {
   const bfs::settings chosen = bfs::parse_command_line(argc, argv);
-  // On one worker, sending and receiving take turns, and so share a search without a lock.
-  return cofab::run([&](cofab::comm world) { return bfs::run_searches(world, chosen); },
-                    {.workers = 1});
+  try {
+    // On one worker, sending and receiving take turns, and so share a search without a lock.
+    const cofab::options options{.workers = 1};
+    return cofab::run([&](cofab::comm world) { return bfs::run_searches(world, chosen); }, options);
+  } catch (const cofab::error& bad_setting) {
+    std::cerr << "cofab-bfs: " << bad_setting.what() << '\n';
+    return 1;
+  }
 }

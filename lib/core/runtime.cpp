@@ -99,11 +99,11 @@ std::shared_ptr<detail::executor> runtime::share_executor() const noexcept {
   return {parts_, &parts_->scheduler};
 }
 
-int detail::run_application(const options_maker& settings, const application& app) noexcept {
+int detail::run_application(const options* settings, const application& app) noexcept {
   std::optional<runtime> job;
   int status = 1;
   try {
-    status = app(job.emplace(settings()));
+    status = app(job.emplace(settings != nullptr ? *settings : options{}));
   } catch (...) {
     const std::string rank = job ? fmt::format("rank {}: ", job->world().rank()) : "";
     const std::string line =

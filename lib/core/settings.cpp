@@ -2,8 +2,6 @@
 
 #include "fabric/environment.hpp"
 
-#include <cofab/detail/given_options.hpp>
-
 #include <fmt/core.h>
 
 namespace cofab::detail {
@@ -56,25 +54,6 @@ int default_trace_limit() {
 }
 
 bool default_standalone() { return environment::flag("COFAB_STANDALONE").value_or(false); }
-
-options given_options::complete() const {
-  return {.workers = workers.get(),
-          .provider = provider.get(),
-          .interface = interface.get(),
-          .shared_memory = shared_memory.get(),
-          .peer_timeout = peer_timeout.get(),
-          .rnr = {.retry = rnr.retry.get(),
-                  .resend = rnr.resend.get(),
-                  .backoff_min = rnr.backoff_min.get(),
-                  .backoff_max = rnr.backoff_max.get(),
-                  .deadline = rnr.deadline.get(),
-                  .seed = rnr.seed.get()},
-          .inspect = inspect.get(),
-          .hang_timeout = hang_timeout.get(),
-          .trace = trace.get(),
-          .trace_limit = trace_limit.get(),
-          .standalone = standalone.get()};
-}
 
 options validated(options given) {
   if (given.workers < 1 || given.workers > most_workers) {

@@ -1,7 +1,6 @@
 // What `cofab::run` returns, and whom the launcher then blames.
 
 #include "support/checks.hpp"
-#include "support/variable.hpp"
 
 #include <unistd.h>
 
@@ -88,28 +87,6 @@ void shows_the_setting(const outcome& ended) {
 RANK_TEST("a bad setting is printed, and ends the job",
           .environment = {"COFAB_SHARED_MEMORY=perhaps"}, .verdict = shows_the_setting) {
   ::_exit(run(throw_on_rank_one));
-}
-
-RANK_TEST("so it is beside options in braces, unless they give that member",
-          .environment = {"COFAB_SHARED_MEMORY=perhaps"}, .verdict = shows_the_setting) {
-  const int hidden = run([](comm world) { return world.barrier(); }, {.shared_memory = true});
-  ::_exit(hidden == 0 ? run(throw_on_rank_one, {.workers = 1, .rnr = {.retry = 0}}) : 0);
-}
-
-task<int> give_deadline(comm world) {
-  co_return static_cast<int>(rnr_in_force(world).deadline.value_or(0s) / 1s);
-}
-
-TEST_CASE("run takes options in any form, and the rest from the environment") {
-  const variable setting("COFAB_RNR_DEADLINE", "3s");
-  const rnr_options patient{.deadline = 7s};
-  CHECK(run(give_deadline, {}) == 3);
-  CHECK(run(give_deadline, {.provider = "", .rnr = {.retry = 0}}) == 3);
-  CHECK(run(give_deadline, {.rnr = {.deadline = 5s}}) == 5);
-  CHECK(run(give_deadline, {.rnr = {.deadline = std::nullopt}}) == 0);
-  CHECK(run(give_deadline, {.rnr = {.deadline = {}}}) == 0);
-  CHECK(run(give_deadline, {.rnr = patient}) == 7);
-  CHECK(run(give_deadline, options{.rnr = patient}) == 7);
 }
 
 }  // namespace

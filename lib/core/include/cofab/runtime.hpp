@@ -2,7 +2,6 @@
 
 #include <cofab/comm.hpp>
 #include <cofab/detail/blocking_call.hpp>
-#include <cofab/detail/given_options.hpp>
 #include <cofab/options.hpp>
 #include <cofab/registered_buffer.hpp>
 
@@ -19,9 +18,8 @@ namespace detail {
 struct runtime_parts;
 
 using application = std::function<int(runtime&)>;
-using options_maker = std::function<options()>;
 
-int run_application(const options_maker& settings, const application& app) noexcept;
+int run_application(const options* settings, const application& app) noexcept;
 
 }  // namespace detail
 
@@ -79,8 +77,7 @@ class runtime {
   [[nodiscard]] std::shared_ptr<detail::executor> share_executor() const noexcept;
 
  private:
-  friend int detail::run_application(const detail::options_maker&,
-                                     const detail::application&) noexcept;
+  friend int detail::run_application(const options*, const detail::application&) noexcept;
 
   /// Without `settings`, it takes them from the environment.
   void join_group(const process_group& members, const options* settings);
@@ -95,7 +92,7 @@ class runtime {
 namespace detail {
 
 template <class App>
-int run_with(App& app, const options_maker& settings) noexcept {
+int run(App& app, const options* settings) noexcept {
   return run_application(settings, [&app](runtime& job) {
     if constexpr (std::is_void_v<result_of<std::invoke_result_t<App&, comm>>>) {
       job.block_on(app(job.world()));
@@ -113,17 +110,15 @@ concept application_function = std::same_as<std::invoke_result_t<App&, comm>, ta
 }  // namespace detail
 
 /// Joins the job, runs `app(world)`, leaves, and returns the exit status: what `app` returned, or 0
-/// for a `task<>`. An exception is printed with the rank, and gives 1. A bad variable is treated
-/// alike. `settings` are members of `options` in braces: `run(app, {.workers = 2})`.
+/// for a `task<>`. An exception is printed with the rank, and gives 1.
 template <detail::application_function App>
-int run(App&& app, const detail::given_options& settings = {}) noexcept {
-  return detail::run_with(app, [&settings] { return settings.complete(); });
+int run(App&& app) noexcept {
+  return detail::run(app, nullptr);
 }
 
-/// The same with `options` that the caller has built, and that have read the environment by then.
-template <detail::application_function App, std::convertible_to<options> Options = options>
-int run(App&& app, const Options& settings) noexcept {
-  return detail::run_with(app, [&settings]() -> options { return settings; });
+template <detail::application_function App>
+int run(App&& app, const options& settings) noexcept {
+  return detail::run(app, &settings);
 }
 
 }  // namespace cofab
