@@ -6,8 +6,11 @@
 #include "fabric/ofi/endpoint.hpp"
 
 #include <fmt/format.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <cstring>
+#include <set>
 
 namespace cofab::command {
 namespace {
@@ -19,8 +22,20 @@ std::string text_of(std::chrono::nanoseconds time) {
                            : fmt::format("{:g}us", seconds * 1e6);
 }
 
+/// They may be misspelt.
+void print_other_variables(const std::set<std::string_view>& settings) {
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    const std::string_view name(*entry, std::strcspn(*entry, "="));
+    if (name.starts_with("COFAB_") && !settings.contains(name)) {
+      fmt::print("  {} is set, but is none of these\n", name);
+    }
+  }
+}
+
 void print_settings(const options& settings) {
-  const auto print = [](const char* name, const char* variable, const std::string& value) {
+  std::set<std::string_view> shown;
+  const auto print = [&](const char* name, const char* variable, const std::string& value) {
+    shown.insert(variable);
     fmt::print("  {:<17}{:<13}{}{}\n", name, value, variable,
                fabric::environment::text(variable) ? "" : " is not set");
   };
@@ -46,6 +61,7 @@ void print_settings(const options& settings) {
   print("trace", "COFAB_TRACE", settings.trace.empty() ? "none" : settings.trace + ' ');
   print("trace_limit", "COFAB_TRACE_LIMIT", fmt::format("{} MiB", settings.trace_limit));
   print("standalone", "COFAB_STANDALONE", settings.standalone ? "1" : "0");
+  print_other_variables(shown);
 }
 
 void print_providers() {

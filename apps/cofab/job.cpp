@@ -121,8 +121,13 @@ class job {
   }
 
   [[nodiscard]] int status() const {
-    if (culprit_) {
+    if (culprit_ && !options_.status_from) {
       return shell_status(culprit_->wait_status);
+    }
+    for (const blame::failure& each : blame_.failures()) {
+      if (each.rank == options_.status_from) {
+        return shell_status(each.wait_status);
+      }
     }
     if (hung_) {
       return status_for_hang;

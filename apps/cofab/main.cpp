@@ -76,8 +76,17 @@ CLI::App* add_run_command(CLI::App& app, run_options& options) {
       *command, "--hang-timeout", options.hang_timeout, 0.1, max_wait_seconds,
       "Report and end the job once every rank has waited this long with no progress");
   command->add_flag("--label", options.label, "Start each line of output with its rank");
-  command->add_flag("--keep-going", options.keep_going,
-                    "Let the other ranks finish when one fails");
+  CLI::Option* keep_going = command->add_flag("--keep-going", options.keep_going,
+                                              "Let the other ranks finish when one fails");
+  command
+      ->add_option_function<std::string>(
+          "--status-from",
+          [&](const std::string& text) {
+            options.status_from = parse_number("--status-from", text, 0, options.ranks - 1);
+          },
+          "Exit with this rank's status, whatever became of the others")
+      ->type_name("RANK")
+      ->needs(keep_going);
   return command;
 }
 

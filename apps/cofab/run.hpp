@@ -14,6 +14,8 @@ struct run_options {
   bool bind = true;
   bool label = false;
   bool keep_going = false;
+  /// The only rank whose failure is the job's.
+  std::optional<int> status_from{};
   std::chrono::milliseconds grace{3000};
   std::optional<std::chrono::milliseconds> hang_timeout{};
   std::vector<std::string> program;  ///< Its name, then its arguments.

@@ -25,8 +25,8 @@ class sweep {
  private:
   // Neighbours lie on both sides of a threshold of the protocol.
   static constexpr auto fine_sizes = std::to_array<std::size_t>(
-      {0,        1,      8,           9,        41,           232,       233,
-       100,      496,    497,         2000,     4 * kib,      8191,      8 * kib,
+      {0,        1,      8,           9,        41,           100,       232,
+       233,      496,    497,         2000,     4 * kib,      8191,      8 * kib,
        16 * kib, 16'500, 40'000,      64 * kib, 64 * kib + 1, 128 * kib, 128 * kib + 1,
        300'001,  mib,    4 * mib + 1, 64 * mib});
   static constexpr auto word_sizes = std::to_array<std::size_t>(

@@ -34,6 +34,13 @@ TEST_CASE("info lists the settings and the providers, and explains its choice") 
                 "deadline: 250ms", "Only the deadline applies"});
 }
 
+TEST_CASE("info names a variable that is no setting, and keeps its value to itself") {
+  const outcome shown = info({"COFAB_WORKER=private", "COFAB_WORKERS=2"});
+  check_output(shown, {"COFAB_WORKER is set, but is none of these"});
+  CHECK(occurrences(shown.out, "COFAB_WORKERS is set") == 0);
+  CHECK(occurrences(shown.out, "private") == 0);
+}
+
 TEST_CASE("info shows the RNR policy that an EFA device has taken") {
   check_output(
       info({with_efa, "COFAB_PROVIDER=efa", "COFAB_RNR_RETRY=0", "FI_EFA_MAX_TIMEOUT=5000"}),

@@ -2,6 +2,7 @@
 
 #include "support/checks.hpp"
 
+#include <algorithm>
 #include <array>
 
 namespace cofab::test {
@@ -15,9 +16,9 @@ std::vector<std::size_t> interesting_sizes() {
   for (std::size_t size = 0; size <= 130; ++size) {
     sizes.push_back(size);
   }
-  // Batches, frames, eager limits, and multiples of the parts that a message is cut into.
-  constexpr std::array<std::size_t, 12> limits{1024,   2048,   4096,   8096,   8192,   16'000,
-                                               16'384, 31'904, 32'576, 32'768, 65'536, 131'072};
+  // Lanes, batches, frames, eager limits, and multiples of the parts that a message is cut into.
+  constexpr std::array<std::size_t, 13> limits{
+      256, 1024, 2048, 4096, 8096, 8192, 16'000, 16'384, 31'904, 32'576, 32'768, 65'536, 131'072};
   for (const std::size_t limit : limits) {
     for (std::size_t size = limit - 64; size <= limit + 80; size += 8) {
       sizes.insert(sizes.end(), {size - 1, size, size + 1});
@@ -148,9 +149,39 @@ task<> check_batches(comm world) {
   }
 }
 
+/// On one host, such frames take turns between the express line, the lane and the ring, and there
+/// are enough of them for every count to wrap.
+task<> check_small_frames(comm world) {
+  const int peer = 1 - world.rank();
+  const std::size_t count = expected_transport() == "shared memory" ? 70'000 : 2000;
+  const auto size_of = [](std::size_t number) { return number * number % 301 >> number % 6; };
+  const buffer data = pattern(600);
+  const auto message_for = [&](std::size_t number) {
+    return std::span(data).subspan(number % 293, size_of(number));
+  };
+  buffer got(300);
+  std::size_t wrong = 0;
+  for (std::size_t sent = 0, received = 0, round = 0; sent < count; ++round) {
+    const std::size_t end = sent + 1 + round % 7;
+    // In odd rounds rank 1 answers, and in even ones both send at once.
+    for (const bool sending : {round % 2 == 0 || peer == 1, round % 2 == 1 && peer == 0}) {
+      for (; sending && sent < end; ++sent) {
+        co_await world.send(peer, data_tag, message_for(sent));
+      }
+      for (; !sending && received < end; ++received) {
+        const status about = co_await world.recv(peer, data_tag, got);
+        wrong +=
+            std::ranges::equal(std::span(got).first(about.bytes), message_for(received)) ? 0U : 1U;
+      }
+    }
+  }
+  CHECK(wrong == 0);
+}
+
 JOB_TEST("a receive gets exactly the bytes that were sent and that fit") {
   SUBCASE("at every limit") { co_await check_every_size(world, 0, 1); }
   SUBCASE("when sends share frames") { co_await check_batches(world); }
+  SUBCASE("in a long run of small frames") { co_await check_small_frames(world); }
   SUBCASE("when it is too short") { co_await check_truncation(world, 1, 0); }
 }
 

@@ -177,5 +177,20 @@ TEST_CASE("with --keep-going the launcher names each rank that failed, and lets 
   CHECK(run_process(launcher::job(2, "true", {"--keep-going"})).status == 0);
 }
 
+TEST_CASE("with --status-from one rank decides whether the job has failed") {
+  const auto status_from = [](const char* rank) {
+    return run_process(launcher::job(3, "[ $COFAB_RANK != 1 ] || kill -9 $$; exit $COFAB_RANK",
+                                     {"--keep-going", "--status-from", rank}));
+  };
+  const outcome survived = status_from("0");
+  CHECK(survived.status == 0);
+  CHECK(contains(survived.err, "rank 1"));
+  CHECK(status_from("1").status == 128 + SIGKILL);
+  CHECK(contains(status_from("2").err, "rank 2 exited with status 2"));
+  CHECK(contains(status_from("3").err, "--status-from"));
+  CHECK(
+      contains(run_process(launcher::job(1, "true", {"--status-from", "0"})).err, "--keep-going"));
+}
+
 }  // namespace
 }  // namespace cofab::test
