@@ -51,6 +51,12 @@ int main(int argc, char** argv) {
     return 2;
   }
   const auto role = server.parsed() ? pages::serve : pages::fetch;
-  // It has no use for other ranks, so it ignores a launcher whose variables it has inherited.
-  return cofab::run([&](cofab::comm world) { return role(world, chosen); }, {.standalone = true});
+  try {
+    // It has no use for other ranks, so it ignores a launcher whose variables it has inherited.
+    const cofab::options options{.standalone = true};
+    return cofab::run([&](cofab::comm world) { return role(world, chosen); }, options);
+  } catch (const cofab::error& bad_setting) {
+    std::fprintf(stderr, "cofab-pages: %s\n", bad_setting.what());
+    return 1;
+  }
 }

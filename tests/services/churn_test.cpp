@@ -231,6 +231,10 @@ TEST_CASE("cofab-pages serves the right pages, and outlives a client that is kil
   CHECK(refused.status == 1);
   CHECK(contains(refused.err, "secret"));
   CHECK(run_process(pages({"serve", "127.0.0.1:0", "--page-size", "100"})).status != 0);
+
+  command misconfigured = pages({"fetch", address});
+  misconfigured.environment.emplace_back("COFAB_PEER_TIMEOUT=soon");
+  CHECK(run_process(misconfigured).status == 1);
 }
 #endif
 
