@@ -19,10 +19,6 @@ constexpr const char* backoff_max_variable = "COFAB_RNR_BACKOFF_MAX";
 constexpr std::chrono::nanoseconds usual_backoff_min = 100us;
 constexpr std::chrono::nanoseconds usual_backoff_max = 10ms;
 
-bool is_set_to(const char* name, std::string_view word) {
-  return environment::lower_case(environment::text(name).value_or("")) == word;
-}
-
 }  // namespace
 
 std::string_view to_string(rnr_resend who) noexcept {
@@ -58,13 +54,14 @@ std::chrono::nanoseconds detail::default_rnr_backoff_max() {
 
 std::optional<std::chrono::nanoseconds> detail::default_rnr_deadline() {
   constexpr const char* name = "COFAB_RNR_DEADLINE";
-  return is_set_to(name, "none") ? std::nullopt : environment::duration(name);
+  return environment::is_set_to(name, "none") ? std::nullopt : environment::duration(name);
 }
 
 std::optional<int> detail::default_rnr_seed() {
   constexpr const char* name = "COFAB_RNR_SEED";
-  return is_set_to(name, "random") ? std::nullopt
-                                   : environment::integer(name, 0, std::numeric_limits<int>::max());
+  return environment::is_set_to(name, "random")
+             ? std::nullopt
+             : environment::integer(name, 0, std::numeric_limits<int>::max());
 }
 
 }  // namespace cofab

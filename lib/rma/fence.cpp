@@ -129,7 +129,7 @@ task<> meet(epoch_ref epoch, view_ptr window, bool reopen, std::source_location 
       co_await closing_op(window_op::verb::settle, epoch, every_target, where);
     }
   } catch (const error& cause) {
-    const auto code = static_cast<errc>(cause.code().value());
+    const auto code = errc_of(cause);
     with_epoch(epoch.id, [&](window_state& inside, epoch_state& state) {
       inside.miss_meeting(state, code == errc::cancelled
                                      ? abandonment{errc::epoch_aborted, inside.rank()}

@@ -82,9 +82,8 @@ class window_maker : public meeting_only {
   }
 
   [[noreturn]] void fail_here(const error& cause) {
-    order_.own_failure = std::make_exception_ptr(
-        error(static_cast<errc>(cause.code().value()),
-              fmt::format("making a window: {}", context_of(cause)), ranks_.rank()));
+    order_.own_failure = std::make_exception_ptr(error(
+        errc_of(cause), fmt::format("making a window: {}", context_of(cause)), ranks_.rank()));
     std::rethrow_exception(order_.own_failure);
   }
 

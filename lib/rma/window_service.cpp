@@ -203,7 +203,7 @@ void rethrow_for(std::string_view operation) {
   try {
     throw;
   } catch (const error& cause) {
-    const auto code = static_cast<errc>(cause.code().value());
+    const auto code = errc_of(cause);
     std::string text = context_of(cause);
     text.erase(0, text.find(": "));
     const std::string detail =

@@ -1,6 +1,6 @@
 #include "sim/cluster.hpp"
 
-#include "core/collectives/signature.hpp"
+#include "core/mix.hpp"
 
 #include <algorithm>
 #include <map>

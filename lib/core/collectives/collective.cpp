@@ -89,7 +89,7 @@ void collective::abandon() const {
   try {
     throw;
   } catch (const error& cause) {
-    why.code = static_cast<errc>(cause.code().value());
+    why.code = errc_of(cause);
     if (why.code != errc::cancelled && cause.peer() >= 0) {
       why.culprit = cause.peer();
     }

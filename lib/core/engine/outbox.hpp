@@ -103,10 +103,11 @@ class outbox {
 
   /// A run that has filled its frame is a stream, which larger frames carry for less.
   bool lengthen_run() noexcept {
-    if (run_->next == nullptr || run_->next != run_->end || !link_->has_room(longest_run(), 1)) {
+    if (run_->next == nullptr || run_->next != run_->end ||
+        !link_->has_room(link_->limits.frame, 1)) {
       return false;
     }
-    let_run_reach(frame_.get() + longest_run());
+    let_run_reach(frame_.get() + link_->limits.frame);
     return true;
   }
 
@@ -187,10 +188,6 @@ class outbox {
     const std::size_t longer = std::min(2 * burst_, link_->limits.frame);
     return longer > link_->limits.batch && link_->has_room(longer, 1) ? longer
                                                                       : link_->limits.batch;
-  }
-
-  [[nodiscard]] std::size_t longest_run() const noexcept {
-    return std::max(link_->limits.batch, std::min<std::size_t>(link_->limits.frame, 16384));
   }
 
   void let_run_reach(std::byte* limit) noexcept {

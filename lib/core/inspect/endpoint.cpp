@@ -1,7 +1,7 @@
 #include "core/inspect/endpoint.hpp"
 
-#include "core/collectives/signature.hpp"
 #include "core/inspect/process_status.hpp"
+#include "core/mix.hpp"
 #include "fabric/secret.hpp"
 
 #include <fmt/core.h>

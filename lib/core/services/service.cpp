@@ -56,8 +56,6 @@ void check_runtime(const comm_state& any, std::string_view operation) {
   throw error(code, fmt::format("{}: {}", operation, detail::context_of(cause)));
 }
 
-errc errc_in(const error& cause) noexcept { return static_cast<errc>(cause.code().value()); }
-
 /// A name may take seconds to look up, so that is left to a thread, which nobody has to wait for.
 task<std::vector<ip_address>> resolve(std::string address) {
   if (const auto numeric = ip_address::parse(address)) {
@@ -94,7 +92,7 @@ task<std::vector<ip_address>> prepare(std::string operation, comm any, std::stri
   try {
     co_return co_await resolve(std::move(address));
   } catch (const error& cause) {
-    rethrow_as(operation, cause, errc_in(cause));
+    rethrow_as(operation, cause, detail::errc_of(cause));
   }
 }
 
@@ -189,7 +187,7 @@ task<listener> listen(comm any, std::string address, std::string secret) {
       return listener(std::make_shared<detail::listening_post>(desk, *any.state(), places.front(),
                                                                std::move(secret)));
     } catch (const error& cause) {
-      const errc code = detail::errc_in(cause);
+      const errc code = detail::errc_of(cause);
       detail::rethrow_as(operation, cause,
                          code == errc::unsupported ? errc::invalid_argument : code);
     }

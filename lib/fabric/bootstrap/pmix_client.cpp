@@ -1,6 +1,6 @@
 #include "fabric/bootstrap/pmix_client.hpp"
 
-#include "fabric/ofi/library.hpp"
+#include "fabric/signal_handler_guard.hpp"
 
 #include <cofab/error.hpp>
 
@@ -123,7 +123,7 @@ class connected_client final : public pmix_client {
  public:
   connected_client() {
     const signals_blocked quiet;
-    const ofi::signal_handler_guard guard;
+    const signal_handler_guard guard;
     // Under Yama, this lets the other ranks copy to and from our memory. An MPI that was here first
     // has made its own choice.
     if (calls_.initialized() == 0) {

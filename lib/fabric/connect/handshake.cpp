@@ -156,7 +156,7 @@ failure silence_on(const channel& lost) {
 }
 
 failure failure_from(const error& cause) {
-  return {static_cast<errc>(cause.code().value()),
+  return {detail::errc_of(cause),
           fmt::format("cannot be connected ({})", detail::context_of(cause))};
 }
 

@@ -2,6 +2,7 @@
 
 #include "fabric/ofi/efa.hpp"
 #include "fabric/secret.hpp"
+#include "fabric/signal_handler_guard.hpp"
 
 #include <fmt/core.h>
 #include <poll.h>

@@ -1,5 +1,7 @@
 #include "fabric/ofi/library.hpp"
 
+#include "fabric/signal_handler_guard.hpp"
+
 #include <cofab/error.hpp>
 
 #include <dlfcn.h>

@@ -26,7 +26,7 @@ unique_fd listen_at(const meeting& terms) {
     return listen_on(
         *ip_address::parse(fmt::format("{}:{}", has_ipv6 ? "[::]" : "0.0.0.0", terms.port)));
   } catch (const error& cause) {
-    throw error(static_cast<errc>(cause.code().value()),
+    throw error(detail::errc_of(cause),
                 fmt::format("joining the job: rank 0 cannot have {} ({}); unless rank 0 runs "
                             "twice, set COFAB_RENDEZVOUS_PORT",
                             terms.place(), detail::context_of(cause)));

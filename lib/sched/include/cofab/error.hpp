@@ -50,6 +50,8 @@ namespace detail {
 /// Out of line, so that the callers' hot paths stay small.
 [[noreturn]] void throw_error(errc code, const char* context);
 
+inline errc errc_of(const error& cause) noexcept { return static_cast<errc>(cause.code().value()); }
+
 /// The text of `cause` without the name of its code, for use inside the text of another error.
 std::string context_of(const std::exception& cause);
 
