@@ -32,6 +32,21 @@ void lock_agent::request(epoch_id id, lock_mode mode) {
   }
 }
 
+bool lock_agent::take_if_free(epoch_id id, lock_mode mode) noexcept {
+  if (shown_ != 0 || waiting()) {
+    return false;
+  }
+  draw_ticket(mode);
+  for (const std::atomic<std::uint64_t>& slot : target_.lock_slots()) {
+    if (&slot != &slot_ && slot.load(std::memory_order_acquire) != 0) {
+      return false;
+    }
+  }
+  first_holder_ = id;
+  show(shown_ | held);
+  return true;
+}
+
 void lock_agent::release(epoch_id id) noexcept {
   if (first_holder_ == id) {
     first_holder_ = 0;
@@ -105,11 +120,15 @@ lock_agent::turn lock_agent::serve(pending oldest, bool queued) noexcept {
   return whose;
 }
 
+void lock_agent::draw_ticket(lock_mode mode) noexcept {
+  const std::uint64_t bits = origin_bits_ | (mode == lock_mode::exclusive ? exclusive : 0);
+  show(bits);
+  show(bits | ++target_.last_ticket() << ticket_shift);
+}
+
 lock_agent::turn lock_agent::compete(lock_mode mode, int& dead_holder) noexcept {
   if (shown_ == 0) {
-    const std::uint64_t bits = origin_bits_ | (mode == lock_mode::exclusive ? exclusive : 0);
-    show(bits);
-    show(bits | ++target_.last_ticket() << ticket_shift);
+    draw_ticket(mode);
   }
   const std::span slots = target_.lock_slots();
   turn whose = turn::ours;

@@ -37,6 +37,10 @@ class lock_agent {
 
   void request(epoch_id id, lock_mode mode);
 
+  /// Takes a lock that nobody holds or wants, without telling the client. Otherwise it may leave a
+  /// ticket, and `request` must follow.
+  bool take_if_free(epoch_id id, lock_mode mode) noexcept;
+
   /// Releases the lock or withdraws the request. An unknown id is ignored.
   void release(epoch_id id) noexcept;
   void release_all() noexcept;
@@ -69,6 +73,7 @@ class lock_agent {
 
   [[nodiscard]] bool holding() const noexcept { return first_holder_ != 0 || !joiners_.empty(); }
   turn serve(pending oldest, bool queued) noexcept;
+  void draw_ticket(lock_mode mode) noexcept;
   turn compete(lock_mode mode, int& dead_holder) noexcept;
   [[nodiscard]] bool may_join(lock_mode mode) const noexcept;
   void show(std::uint64_t word) noexcept;

@@ -13,8 +13,9 @@ void window_state::take_locks(epoch_state& epoch) noexcept {
     if (next.lost()) {
       return fail_lock(epoch, *next.lost());
     }
-    next.lock(id, epoch.locking);
-    if (service_.epochs().find(id) == nullptr) {
+    if (next.lock(id, epoch.locking)) {
+      ++epoch.granted;
+    } else if (service_.epochs().find(id) == nullptr) {
       return;
     }
   }

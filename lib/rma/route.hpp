@@ -96,10 +96,18 @@ class route final : lock_agent::client {
   /// The member's elements, if an operation could be done on them now.
   [[nodiscard]] std::byte* open_memory(bool awaits_post) const noexcept;
 
-  void lock(epoch_id id, lock_mode mode) noexcept {
+  /// Returns true if the lock was free. Otherwise the window is told the outcome.
+  bool lock(epoch_id id, lock_mode mode) noexcept {
+    if (is_direct() && agent().take_if_free(id, mode)) {
+      return true;
+    }
     push({mode == lock_mode::shared ? request::lock_shared : request::lock_exclusive, id});
+    return false;
   }
-  void unlock(epoch_id id) noexcept { push({request::release, id}); }
+
+  void unlock(epoch_id id) noexcept {
+    is_direct() && transfers_ == 0 ? agent().release(id) : push({request::release, id});
+  }
 
   /// Finishes the requests so far. With `confirm`, they are also visible at the member. Tickets
   /// rise across the window.
@@ -205,6 +213,8 @@ class route final : lock_agent::client {
 
   // route_as_origin.cpp
   [[nodiscard]] verdict permission(std::uint64_t epoch) const noexcept;
+  /// Whether a request would take effect at once, in the member's memory.
+  [[nodiscard]] bool is_direct() const noexcept { return mapped() && !lost_ && requests_.empty(); }
   void push(const request& next) noexcept;
   bool work() noexcept;
   bool perform(const request& next) noexcept;

@@ -15,8 +15,7 @@ route::verdict route::permission(std::uint64_t epoch) const noexcept {
 }
 
 std::byte* route::open_memory(bool awaits_post) const noexcept {
-  const bool open = mapped() && !lost_ && requests_.empty() &&
-                    permission(awaits_post ? accesses_ : 0) == verdict::accepted;
+  const bool open = is_direct() && permission(awaits_post ? accesses_ : 0) == verdict::accepted;
   return open ? memory_->elements().data() : nullptr;
 }
 

@@ -78,13 +78,16 @@ TEST_CASE("a thread that has freed many blocks of one size still keeps those of 
 
 task<> fail_collectives(comm world, int count) {
   for (int i = 0; i < count; ++i) {
-    check_error(co_await as_result(world.broadcast(-1, i)), errc::invalid_argument, world.rank());
+    const int root = world.rank() == 1 ? -1 : 0;
+    check_error(co_await as_result(world.broadcast(root, i)), errc::invalid_argument, 1);
     co_await world.barrier();
   }
 }
 
-JOB_TEST("collectives that fail leave nothing behind") {
-  co_await fail_collectives(world, 100);
+JOB_TEST("collectives that fail leave nothing behind", .ranks = {4},
+         .environment = {"COFAB_SHARED_MEMORY=1",
+                         "COFAB_PROVIDER=", "COFAB_TEST_TRANSPORT=shared memory"}) {
+  co_await fail_collectives(world, 200);
   heap::mark();
   co_await fail_collectives(world, 2000);
   CHECK(heap::peak_growth() < 64 * kib);

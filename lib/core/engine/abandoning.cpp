@@ -7,6 +7,7 @@ namespace cofab::detail {
 namespace {
 
 constexpr std::chrono::milliseconds last_chance_length{500};
+constexpr std::size_t most_untold = 64;
 
 }  // namespace
 
@@ -39,11 +40,13 @@ abandonment engine::abandon_inside(const comm_state& comm, std::uint64_t sequenc
 /// The first to know tells every member, since one that has not arrived would pass nothing on. It
 /// may go before its new links are up, so the others tell those that are or get in touch with them.
 void engine::spread(bad_news news, bool first_to_know) {
+  // Meeting the strangers is what clears the list.
+  const bool tells_all = first_to_know || untold_.size() >= most_untold;
   for (const member& other : news.comm->members) {
     if (other.peer == network_.rank()) {
       continue;
     }
-    if (first_to_know || peers_[other.peer]) {
+    if (tells_all || peers_[other.peer]) {
       tell(contact(other.peer), other, news);
     } else {
       ++news.strangers;

@@ -11,6 +11,9 @@ class lane_cursor {
  public:
   explicit lane_cursor(lane_slots& slots) noexcept : slots_(slots) {}
 
+  /// How many frames have passed this end. It wraps.
+  [[nodiscard]] std::uint8_t count() const noexcept { return count_; }
+
  protected:
   /// Out of order, which no processor follows.
   [[nodiscard]] lane_slot& slot_for(unsigned number) const noexcept {
@@ -27,8 +30,7 @@ class lane_cursor {
     }
   }
 
-  /// The number of the next frame. It wraps.
-  std::uint8_t next_ = 1;
+  std::uint8_t count_ = 0;
   std::size_t last_size_ = 0;
 
  private:
@@ -40,30 +42,26 @@ class lane_writer : public lane_cursor {
   using lane_cursor::lane_cursor;
 
   [[nodiscard]] bool takes(std::size_t size) const noexcept {
-    return size <= sizeof(lane_slot::frame) && unread_ < lane_length;
+    return size <= sizeof(lane_slot::frame) &&
+           static_cast<std::uint8_t>(count_ - taken_) < lane_length;
   }
 
   void write(frame_word word, bytes head, bytes body) noexcept {
-    lane_slot& slot = slot_for(next_);
+    lane_slot& slot = slot_for(count_);
     copy_bytes(slot.frame.data() + head.size(), body);
     copy_bytes(slot.frame.data(), head);
-    word.express_sent = next_++;
+    word.sent = ++count_;
     store_word(slot.word, word);
     last_size_ = word.size;
-    ++unread_;
   }
 
   /// Takes over the slot for the frame after next.
-  void prepare() const noexcept { for_each_line(next_ + 1U, 0, detail::prefetch_for_writing); }
+  void prepare() const noexcept { for_each_line(count_ + 1U, 0, detail::prefetch_for_writing); }
 
-  /// The reader has yet to take this many frames of the whole link.
-  void on_heard(std::uint16_t outstanding) noexcept {
-    unread_ = std::min<unsigned>(unread_, outstanding);
-  }
+  void on_taken(std::uint8_t taken) noexcept { taken_ = taken; }
 
  private:
-  /// No fewer than the slots that are in use.
-  unsigned unread_ = 0;
+  std::uint8_t taken_ = 0;
 };
 
 class lane_reader : public lane_cursor {
@@ -72,20 +70,20 @@ class lane_reader : public lane_cursor {
 
   /// Its size is 0 if no frame is there.
   [[nodiscard]] frame_word peek() const noexcept {
-    for_each_line(next_, 1, detail::prefetch);
-    const frame_word word = load_word(slot_for(next_).word);
-    return word.express_sent == next_ ? word : frame_word{};
+    for_each_line(count_, 1, detail::prefetch);
+    const frame_word word = load_word(slot_for(count_).word);
+    return word.sent == static_cast<std::uint8_t>(count_ + 1) ? word : frame_word{};
   }
 
   /// Copies the frame out, since whatever we send next frees its slot.
   bytes take(frame_word word) noexcept {
-    last_size_ = std::min<std::size_t>(word.size, taken_.size());
-    copy_bytes(taken_.data(), bytes(slot_for(next_++).frame).first(last_size_));
-    return bytes(taken_).first(last_size_);
+    last_size_ = std::min<std::size_t>(word.size, copy_.size());
+    copy_bytes(copy_.data(), bytes(slot_for(count_++).frame).first(last_size_));
+    return bytes(copy_).first(last_size_);
   }
 
  private:
-  decltype(lane_slot::frame) taken_;
+  decltype(lane_slot::frame) copy_{};
 };
 
 }  // namespace cofab::fabric::shm

@@ -17,14 +17,16 @@ inline constexpr std::size_t frame_limit = 16384 + 56;
 
 /// Publishes a frame.
 struct frame_word {
-  /// Its number, and that of the frame that its sender expects next. Both wrap.
+  /// Its number. This and the other counts wrap.
   std::uint16_t sequence;
-  std::uint16_t expected;
   std::uint16_t size;
-  /// How many express frames this side has sent, and how many of the other's it has taken. In a
-  /// lane, the first counts the frames of that lane.
-  std::uint8_t express_sent;
+  /// The number of the frame that its sender expects next.
+  std::uint8_t expected;
+  /// How many frames this side has sent this way, if that is the express line or the lane.
+  std::uint8_t sent;
+  /// How many of the other side's it has taken from each.
   std::uint8_t express_taken;
+  std::uint8_t lane_taken;
 };
 
 /// One side's half of the express line. A reply written to the line that the request came in needs

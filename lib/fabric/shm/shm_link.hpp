@@ -55,7 +55,7 @@ class shm_link final : public transport_link {
       detail::prefetch_for_writing(&their_express_);
     }
     const shm::frame_word word = shm::load_word(their_express_.word);
-    if (word.express_sent == express_taken_ || !is_next(word)) {
+    if (word.sent == express_taken_ || !is_next(word)) {
       return false;
     }
     const auto frame = their_express_.frame;
@@ -69,7 +69,7 @@ class shm_link final : public transport_link {
 
   [[nodiscard]] bool has_frame() const noexcept {
     return inbound_.peek().size != 0 || inbound_lane_.peek().size != 0 ||
-           shm::load_word(their_express_.word).express_sent != express_taken_;
+           shm::load_word(their_express_.word).sent != express_taken_;
   }
 
   [[nodiscard]] bool watched() const noexcept { return watched_; }
@@ -90,14 +90,17 @@ class shm_link final : public transport_link {
   }
 
   [[nodiscard]] shm::frame_word word_for(std::uint16_t size) const noexcept {
-    return {static_cast<std::uint16_t>(sent_), static_cast<std::uint16_t>(received_), size,
-            express_sent_, express_taken_};
+    return {static_cast<std::uint16_t>(sent_),
+            size,
+            static_cast<std::uint8_t>(received_),
+            express_sent_,
+            express_taken_,
+            inbound_lane_.count()};
   }
 
   void accept(shm::frame_word word) noexcept {
-    const auto outstanding = static_cast<std::uint16_t>(sent_ - word.expected);
-    crossing_ = outstanding != 0;
-    outbound_lane_.on_heard(outstanding);
+    crossing_ = word.expected != static_cast<std::uint8_t>(sent_);
+    outbound_lane_.on_taken(word.lane_taken);
     ++received_;
     express_free_ = word.express_taken == express_sent_;
   }
