@@ -147,7 +147,8 @@ class call {
 
   void send_garbage(choices& input) { channel_.send(input.take(input.below(64))); }
 
-  /// Publishes a frame that may be next in sequence, on the express line or in the ring.
+  /// Publishes a frame that may be next in sequence, on the express line, in the lane or in the
+  /// ring.
   void send_frame(choices& input) {
     namespace shm = fabric::shm;
     if (!segment_) {
@@ -155,10 +156,13 @@ class call {
     }
     const std::size_t side = dialled_ ? 1 : 0;
     const auto size = static_cast<std::uint16_t>(input.flip() ? shm::frame_limit : input.number());
-    shm::frame_word word{sequence_++, 0, size, express_sent_, 0};
+    shm::frame_word word{sequence_++, size, 0, 0, 0, static_cast<std::uint8_t>(input.below(8))};
     std::uint64_t* place = &header().express[side].word;
-    if (input.below(4) == 0) {
-      word.express_sent = ++express_sent_;
+    if (const auto way = input.below(4); way == 0) {
+      word.sent = ++express_sent_;
+    } else if (way == 1) {
+      place = &header().lanes[side][std::array{0U, 2U, 1U, 3U}[lane_sent_ % shm::lane_length]].word;
+      word.sent = ++lane_sent_;
     } else {
       place = reinterpret_cast<std::uint64_t*>(segment_->data() + sizeof header() + position_ +
                                                side * (ring_capacity + shm::ring_overhang));
@@ -213,6 +217,7 @@ class call {
   /// Frame numbers start 101 below the wrap.
   std::uint16_t sequence_ = 0xffff - 100;
   std::uint8_t express_sent_ = 0;
+  std::uint8_t lane_sent_ = 0;
   std::size_t position_ = 0;
 };
 
