@@ -28,8 +28,8 @@ void spin_until(Condition satisfied) noexcept {
   }
 }
 
-/// Spends about `cycles` cycles without touching memory.
-inline void spin_for(unsigned cycles) noexcept {
+/// Spends about `cycles` cycles without touching memory. Inlined, its speed would vary by caller.
+[[gnu::noinline, gnu::aligned(64)]] inline void spin_for(unsigned cycles) noexcept {
   for (; cycles != 0; --cycles) {
     asm volatile("");
   }

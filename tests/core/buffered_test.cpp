@@ -260,14 +260,7 @@ task<> check_budget(comm world, std::size_t size, bool connected, bool polling) 
     co_await serve_until("spent");
   }
   block_until("spent");
-  std::size_t count = 0;
-  co_await world.recv(0, signal_tag, count);
-  std::size_t wrong = 0;
-  for (std::size_t i = 0; i < count; ++i) {
-    const message got = co_await world.recv(0, data_tag);
-    wrong += got.bytes().size() == size && has_pattern(got.bytes(), i) ? 0 : 1;
-  }
-  CHECK(wrong == 0);
+  co_await receive_counted(world, size);
   const std::optional<status> cancelled_one = co_await world.try_probe(0, any_tag);
   CHECK(!cancelled_one);
 }

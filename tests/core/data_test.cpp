@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
+#include <cstring>
 #include <list>
 
 namespace cofab::test {
@@ -43,6 +44,17 @@ static_assert(!receivable<int> && !receivable<std::vector<int>> && !receivable<s
 static_assert(!receivable<const int&> && !receivable<const std::vector<int>&>);
 static_assert(!receivable<std::span<const int>> && !receivable<std::string_view&>);
 static_assert(!receivable<int*&>);
+
+TEST_CASE("a large move is right however its two sides overlap") {
+  constexpr std::size_t size = mib + 5;
+  for (const std::size_t to : {std::size_t{0}, size - 1, size + 1, size + 300 * kib, 2 * size}) {
+    buffer memory = pattern(3 * size);
+    buffer expected = memory;
+    std::memmove(&expected[to], &expected[size], size);
+    detail::move_memory(&memory[to], &memory[size], size);
+    CHECK(memory == expected);
+  }
+}
 
 template <class In, class Out>
 concept gatherable =

@@ -186,23 +186,10 @@ JOB_TEST("a receiver flooded with 10 GB stays under 64 MiB" * slow(), .ranks = {
 
 constexpr std::size_t piece = 8 * kib;
 
-task<> receive_pieces(comm world, std::size_t size) {
-  std::size_t count = 0;
-  co_await world.recv(0, signal_tag, count);
-  std::size_t wrong = 0;
-  for (std::size_t i = 0; i < count; ++i) {
-    const message got = co_await world.recv(0, data_tag);
-    wrong += got.bytes().size() == size && has_pattern(got.bytes(), i) ? 0 : 1;
-  }
-  CHECK(wrong == 0);
-  const std::optional<status> surplus = co_await world.try_probe(0, data_tag);
-  CHECK(!surplus);
-}
-
 task<> check_ready(comm world) {
   if (world.rank() == 1) {
     co_await serve_until("stalled");
-    co_await receive_pieces(world, piece);
+    co_await receive_counted(world, piece);
     co_return;
   }
   CHECK(!world.pressure(1).ready);
@@ -228,7 +215,7 @@ task<> check_others_go_on(comm world) {
   co_await world.barrier();
   if (world.rank() == 1) {
     block_until("done");
-    co_await receive_pieces(world, piece);
+    co_await receive_counted(world, piece);
     co_return;
   }
   std::size_t count = 0;
@@ -277,7 +264,7 @@ task<> check_deadline(comm world, send_mode mode, std::size_t size, bool polling
       co_await serve_until("refused");
     }
     block_until("refused");
-    co_await receive_pieces(world, size);
+    co_await receive_counted(world, size);
     co_return;
   }
   buffer data(size);

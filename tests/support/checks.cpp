@@ -41,6 +41,19 @@ task<> check_exchange(comm world, int peer) {
   }
 }
 
+task<> receive_counted(comm world, std::size_t size) {
+  std::size_t count = 0;
+  co_await world.recv(0, signal_tag, count);
+  std::size_t wrong = 0;
+  for (std::size_t i = 0; i < count; ++i) {
+    const message got = co_await world.recv(0, data_tag);
+    wrong += got.bytes().size() == size && has_pattern(got.bytes(), i) ? 0 : 1;
+  }
+  CHECK(wrong == 0);
+  const std::optional<status> surplus = co_await world.try_probe(0, data_tag);
+  CHECK(!surplus);
+}
+
 task<int> at_once(int value) { co_return value; }
 
 task<> compute_until(const std::atomic<bool>& stop) {

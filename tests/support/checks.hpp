@@ -27,6 +27,9 @@ detail::outcome outcome_of(const std::function<void()>& call);
 /// Both ranks call this. It checks that small and large messages pass between them.
 task<> check_exchange(comm world, int peer);
 
+/// Takes a count from rank 0, and checks that exactly so many numbered patterns have come with it.
+task<> receive_counted(comm world, std::size_t size);
+
 task<int> at_once(int value);
 
 /// Holds its worker, without a single wait, until `stop` is set.

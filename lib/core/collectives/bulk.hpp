@@ -2,6 +2,8 @@
 
 #include "core/collectives/partition.hpp"
 
+#include <cofab/detail/move_memory.hpp>
+
 /// Ways to move data that is too large to ride along in the opening.
 namespace cofab::detail {
 
@@ -33,10 +35,10 @@ inline bool overlap(bytes left, bytes right) noexcept {
 
 /// `memmove` that allows null with no bytes.
 inline void move_bytes(writable_bytes to, bytes from) noexcept {
-  if (!overlap(to, from)) {
+  if (from.size() <= one_frame && !overlap(to, from)) {
     fabric::copy_bytes(to.data(), from);
   } else if (to.data() != from.data()) {
-    std::memmove(to.data(), from.data(), from.size());
+    move_memory(to.data(), from.data(), from.size());
   }
 }
 

@@ -32,7 +32,7 @@ class shm_link final : public transport_link {
   bool wind_down(bool complete) noexcept override;
 
   /// Delivers the next frame, if it is here.
-  bool receive(link_events& events, bool waiting = false) noexcept {
+  [[gnu::always_inline]] bool receive(link_events& events, bool waiting = false) noexcept {
     const shm::frame_word ring_word = inbound_.peek();
     if (ring_word.size != 0 && is_next(ring_word)) {
       receive_from_ring(ring_word, events);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cofab/detail/element.hpp>
+#include <cofab/detail/move_memory.hpp>
 #include <cofab/detail/window_op.hpp>
 #include <cofab/layout.hpp>
 
@@ -87,7 +88,7 @@ struct access_op : window_op {
     if (length == sizeof(T)) {
       std::memmove(to, from, sizeof(T));
     } else {
-      std::memmove(to, from, length);
+      move_memory(to, from, length);
     }
   }
 
