@@ -24,9 +24,10 @@ class look_timer {
 
   /// Holds back the first look after `start`.
   void before_look() noexcept {
-    if (looks_ <= most_looks_ && looks_++ == 0) {
+    if (looks_ == 0) {
       spin_for(delay_ / 4);
     }
+    looks_ += looks_ <= most_looks_ ? 1 : 0;
   }
 
   /// The delay creeps down, and steps up if the first look was just too early.
