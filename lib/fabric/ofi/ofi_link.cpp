@@ -113,6 +113,7 @@ bool ofi_link::transmit(bytes head, bytes body) noexcept {
     return false;
   }
   room_promised_ = false;
+  silent_bytes_ = 0;
   const bool wants_receipt = most_unconfirmed_ != 0 && sent_ % (most_unconfirmed_ / 2) == 0;
   post* const frame =
       begin_message(post::kind::frame,
@@ -139,11 +140,18 @@ void ofi_link::send_receipt() noexcept {
   }
 }
 
-void ofi_link::break_silence() noexcept {
-  if (const auto now = clock::now(); our_socket_ && now - silence_broken_ > longest_silence) {
-    silence_broken_ = now;
+void ofi_link::break_silence(const post& transfer) noexcept {
+  if (!our_socket_) {
+    return;
+  }
+  // The receiver of a message expects it, and stays awake for longer than a window's target.
+  if (silent_bytes_ >= largest_socket_transfer / 2 ||
+      (transfer.token != nullptr && clock::now() - silence_broken_ > longest_silence)) {
+    silence_broken_ = clock::now();
+    silent_bytes_ = 0;
     send_receipt();
   }
+  silent_bytes_ += transfer.borrowed.size();
 }
 
 post* ofi_link::begin_message(post::kind what, frame_header::kind marked) noexcept try {
@@ -171,7 +179,6 @@ bool ofi_link::write(transfer_id id, bytes data, remote_region target) {
 
 bool ofi_link::access(direction way, std::span<std::byte> local, remote_region remote,
                       void* token) {
-  break_silence();
   return start_transfer(way == direction::write ? post::kind::write : post::kind::read, local,
                         remote, token, {});
 }
@@ -200,6 +207,7 @@ void ofi_link::take_next_piece(post& transfer) noexcept {
   transfer.borrowed = transfer.rest.first(
       std::min({transfer.rest.size(), most, owner_.port().info().ep_attr->max_msg_size}));
   transfer.rest = transfer.rest.subspan(transfer.borrowed.size());
+  break_silence(transfer);
 }
 
 void ofi_link::submit(post& next) noexcept {
@@ -292,7 +300,6 @@ void ofi_link::on_completed(post& done, int status) noexcept {
       ++left_;
     }
   } else if (done.what != post::kind::receipt && !done.rest.empty()) {
-    break_silence();
     take_next_piece(done);
     submit(done);
   } else {

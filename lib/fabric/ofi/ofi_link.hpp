@@ -67,7 +67,7 @@ class ofi_link final : public transport_link, remote_writer {
   void take_next_piece(ofi::post& transfer) noexcept;
   ofi::post* begin_message(ofi::post::kind what, ofi::frame_header::kind marked) noexcept;
   void send_receipt() noexcept;
-  void break_silence() noexcept;
+  void break_silence(const ofi::post& transfer) noexcept;
   void submit(ofi::post& next) noexcept;
   void defer(ofi::post& next) noexcept;
   bool hand_to_provider(ofi::post& next) noexcept;
@@ -119,6 +119,8 @@ class ofi_link final : public transport_link, remote_writer {
   std::vector<ofi::post*> early_;
 
   clock::time_point silence_broken_;
+  /// What transfers have queued since the peer was last sent anything that it will notice.
+  std::size_t silent_bytes_ = 0;
   std::optional<clock::time_point> quiet_since_;
   unsigned quiet_checks_ = 0;
   unsigned closing_checks_ = 0;
