@@ -71,20 +71,23 @@ def draw_series(panel: Axes, series: str, lines: Sequence[Comparison]) -> None:
             if line.transport == transport and line.cofab
             if (value := line.cofab.median if crowd else line.ratio)
         ]
-        # Some peers return at once from a call that moves nothing.
+        # A logarithmic axis has no place for 0 bytes.
         points = [(position, value) for position, value in points if position or crowd]
         if points:
             panel.plot(*zip(*points, strict=True), ".-", color=COLOURS[transport])
             values += [value for _, value in points]
     panel.set(title=series, yscale="log")
-    panel.set_xscale("symlog", linthresh=1, linscale=0.3)
     panel.grid(alpha=0.3)
     if crowd:
-        panel.set(ylabel="µs", ylim=(0.03, 30), xlim=(0, None))
+        panel.set_xscale("symlog", linthresh=1)
+        panel.set(xlabel="how many", ylabel="µs", xlim=(0, None))
+        panel.set_yticks([0.03, 0.1, 1, 10], ["0.03", "0.1", "1", "10"])
     else:
-        panel.set_xticks([8, 2**10, 2**20, 2**26], ["8 B", "1 KiB", "1 MiB", "64 MiB"])
+        panel.set(xscale="log", xlim=(0.7, 1e8))
+        panel.set_xticks([8, 2**10, 2**17, 2**24], ["8 B", "1 KiB", "128 KiB", "16 MiB"])
         panel.axhline(1, color="black", linewidth=0.8)
         mark_ratios(panel.yaxis, [1, *values])
+    panel.minorticks_off()
 
 
 def draw_sweep(figure: Figure, lines: Sequence[Comparison]) -> None:

@@ -70,6 +70,11 @@ class SelectionTest(unittest.TestCase):
         self.assertEqual(select_rows(["messages"], rows), [LATENCY, RATE])
         self.assertEqual(select_rows(["windows", "ra*"], rows), [RATE, self.PUT])
 
+    def test_points_of_the_sweep_are_chosen_by_series_or_by_name(self) -> None:
+        rows = [replace(LATENCY, name=name) for name in ("ring@8", "ring@100", "ring_late@8")]
+        self.assertEqual(select_rows(["ring"], rows), rows[:2])
+        self.assertEqual(select_rows(["*@8"], rows), [rows[0], rows[2]])
+
     def test_an_unknown_name_lists_the_choices(self) -> None:
         with self.assertRaisesRegex(SystemExit, "'window'.*windows, put_8"):
             select_rows(["window"], [self.PUT])
