@@ -105,6 +105,18 @@ TEST_CASE("a trace has tasks, operations, epochs, stalls and an arrow for each m
   CHECK(named(events, "e", "recv").back()["args"].contains("error"));
 }
 
+TEST_CASE("a message that comes before its receiver's trace begins has its arrow too") {
+  const trace_folder folder;
+  // Opening a pipe holds rank 1 back, while its other workers already serve rank 0.
+  const std::string script =
+      R"(mkdir -p "$COFAB_TRACE"; slow="$COFAB_TRACE/rank-1.json"; mkfifo "$slow"; "$@" &)"
+      R"( sleep 0.2; cat "$slow" >"$slow.copy"; wait $! && mv "$slow.copy" "$slow")";
+  require_success(run_process(
+      launcher::in_shell(script, launch("varied", 2, {}, {folder.setting(), "COFAB_WORKERS=4"}))));
+  require_success(folder.merge());
+  CHECK(check_arrows(folder.events()) == 6);
+}
+
 TEST_CASE("the trace of a job that was killed shows what it waited for") {
   const trace_folder folder;
   require_success(run_process(launch("flood", 2, {}, {folder.setting(), "COFAB_TRACE_LIMIT=1"})));

@@ -332,7 +332,8 @@ class engine final : public driver, fabric::link_events {
   template <bool Traced>
   bool on_records(peer& from, bytes frame);
   template <bool Traced>
-  bool on_eager(peer& from, const match_key& key, bytes payload, std::size_t& passed);
+  bool on_eager(peer& from, const match_key& key, bytes payload, std::uint64_t uncounted,
+                std::size_t& passed);
   bool on_run(peer& from, const match_key& key, std::uint32_t unit, bytes payload);
   bool on_eager_begin(peer& from, const match_key& key, bytes payload);
   bool on_eager_more(peer& from, bytes payload);

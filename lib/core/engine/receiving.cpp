@@ -222,7 +222,7 @@ void engine::store(stored_message_ptr message) {
 /// A message that finds its receive adds its cost to `passed`, which the caller settles.
 template <bool Traced>
 [[gnu::always_inline]] inline bool engine::on_eager(peer& from, const match_key& key, bytes payload,
-                                                    std::size_t& passed) {
+                                                    std::uint64_t uncounted, std::size_t& passed) {
   if (recv_state* const op = posted_.take(key)) [[likely]] {
     deliver(*op, key, payload);
     Traced ? complete_delivery(*op, from) : report_completion(*op);
@@ -233,7 +233,8 @@ template <bool Traced>
     return false;
   }
   stored_message_ptr message = stored_message::make(key, payload.size());
-  message->serial = static_cast<std::uint32_t>(from.records_received);
+  // It may have come before the trace began.
+  message->serial = static_cast<std::uint32_t>(from.records_received + uncounted);
   fabric::copy_bytes(message->payload().data(), payload);
   store(std::move(message));
   return true;
@@ -372,10 +373,11 @@ inline bool engine::on_records(peer& from, bytes frame) {
   std::size_t passed = 0;
   const bool valid = for_each_record(frame, [&](record_header header, bytes payload) {
     if (header.kind() != record_kind::eager) {
+      from.records_received += std::exchange(uncounted, 0);
       return on_record(from, header, payload);
     }
     ++(Traced ? from.records_received : uncounted);
-    return on_eager<Traced>(from, key_of(from, header), payload, passed);
+    return on_eager<Traced>(from, key_of(from, header), payload, uncounted, passed);
   });
   from.records_received += uncounted;
   from.credit_spent += passed;
