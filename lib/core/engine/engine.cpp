@@ -61,8 +61,9 @@ bool engine::begin_by_kind(message_op& op) noexcept {
 void engine::step_out() noexcept {
   gate_.leave(
       [this](message_op& op) {
+        // One that finishes at once has had its end traced.
         if (begin_any(op)) {
-          complete(op);
+          report_completion(op);
         }
       },
       [this] { serve_peers(); });
